@@ -1,0 +1,10 @@
+"""Real control planes in network namespaces, for the tests, the demo and the benchmarks."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = ROOT / ".cache"
+
+
+class LabError(Exception):
+    """The lab cannot do what was asked; the message says why."""

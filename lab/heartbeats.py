@@ -1,0 +1,66 @@
+"""Stands in for the kubelets of control-plane hosts: node Leases and mirror pods' readiness."""
+
+import contextlib
+import threading
+from dataclasses import dataclass, field
+
+import httpx
+
+from lab import objects
+from lab.api import Api
+from lab.network import Host
+from lab.process import Process
+
+PERIOD = 2
+
+
+@dataclass
+class _Machine:
+    host: Host
+    pods: dict[str, Process] = field(default_factory=dict)
+
+
+class Heartbeats:
+    """A host that is cut off falls silent, and the real controller-manager marks its Node."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._machines: dict[str, _Machine] = {}
+        self._stopped = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def add_node(self, host: Host) -> None:
+        if host.name not in self._machines:
+            objects.create_node(self._api, host.name, host.ip, {"node-role.kubernetes.io/control-plane": ""})
+            self._api.ensure(objects.NODE_LEASES, {"metadata": {"name": host.name}})
+            self._machines[host.name] = _Machine(host)
+
+    def add_pod(self, host: Host, path: str, process: Process) -> None:
+        self._machines[host.name].pods[path] = process
+
+    def remove_node(self, name: str) -> None:
+        machine = self._machines.pop(name)
+        self._api.delete(f"{objects.NODES}/{name}")
+        for path in machine.pods:
+            self._api.delete(path)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        while not self._stopped.wait(PERIOD):
+            for machine in list(self._machines.values()):
+                if machine.host.connected:
+                    # Outages of the apiserver are the lab's purpose.
+                    with contextlib.suppress(httpx.HTTPError):
+                        self._beat(machine)
+
+    def _beat(self, machine: _Machine) -> None:
+        name = machine.host.name
+        self._api.patch(f"{objects.NODE_LEASES}/{name}", {"spec": {"renewTime": objects.now(micro=True)}})
+        if not objects.is_ready(self._api.get(f"{objects.NODES}/{name}")):
+            objects.set_node_ready(self._api, name, "True")
+        for path, process in list(machine.pods.items()):
+            pod = self._api.request("GET", path)
+            if pod.is_success and objects.is_ready(pod.json()) != process.running:
+                objects.set_pod_ready(self._api, path, ready=process.running)
