@@ -93,7 +93,9 @@ class Cluster:
         return f"https://{self.host(name).ip}:{PORTS['kube-apiserver']}"
 
     def _living_apiserver(self) -> str:
-        living = [name for name, each in self.apiservers.items() if each.running and self.host(name).connected]
+        living = [
+            name for name, each in self.apiservers.items() if each.running and self.host(name).connected
+        ]
         return self.url((living or self.shape.apiservers)[0])
 
     def _start_store(self, name: str, hosts: Sequence[str], port: int, quota: int) -> Etcd:

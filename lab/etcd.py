@@ -54,7 +54,9 @@ class Etcd:
 
     def ctl(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         live = [
-            self.url(host) for name, host in self.hosts.items() if host.connected and self.members[name].running
+            self.url(host)
+            for name, host in self.hosts.items()
+            if host.connected and self.members[name].running
         ]
         tls = [f"--cacert={self._ca.cert}", f"--cert={self._client.cert}", f"--key={self._client.key}"]
         command = [programs.find("etcdctl"), f"--endpoints={','.join(live)}", *tls, *arguments]
@@ -68,7 +70,9 @@ class Etcd:
         self._insist("get", "/", "--write-out=json")
 
     def add(self, host: Host, *, learner: bool = False) -> None:
-        self._insist("member", "add", host.name, f"--peer-urls={self._peer_url(host)}", f"--learner={learner}")
+        self._insist(
+            "member", "add", host.name, f"--peer-urls={self._peer_url(host)}", f"--learner={learner}"
+        )
         self.hosts[host.name] = host
         self._start(host, "existing")
 

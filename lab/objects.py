@@ -74,4 +74,5 @@ def create_pod(
 
 
 def set_pod_ready(api: Api, path: str, *, ready: bool) -> None:
-    api.patch(f"{path}/status", {"status": {"conditions": [{"type": "Ready", "status": str(ready)}]}})
+    condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": now()}
+    api.patch(f"{path}/status", {"status": {"conditions": [condition]}})

@@ -1,0 +1,3 @@
+from kubevitals.cli.main import main
+
+main()

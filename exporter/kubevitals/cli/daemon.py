@@ -1,0 +1,70 @@
+"""What the long-running commands share: a port, reload on SIGHUP, a clean exit on SIGTERM."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable
+from typing import Protocol
+
+from kubevitals import __version__
+from kubevitals.config.errors import ConfigError
+from kubevitals.config.settings import Settings
+from kubevitals.model import metrics
+from kubevitals.model.metrics import Sample
+from kubevitals.model.verdicts import Snapshot
+from kubevitals.outputs.routes import Routes
+from kubevitals.outputs.server import listening
+
+log = logging.getLogger(__name__)
+
+
+class Worker(Protocol):
+    snapshot: Snapshot | None
+
+    async def run(self) -> None: ...
+
+    def reconfigure(self, settings: Settings) -> None: ...
+
+    async def aclose(self) -> None: ...
+
+
+class Daemon:
+    def __init__(self, mode: str, worker: Worker, load: Callable[[], Settings]) -> None:
+        self._mode, self._worker, self._load = mode, worker, load
+        self._reloaded = True
+
+    async def run(self, address: str) -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        async with listening(address, Routes(lambda: self._worker.snapshot, self._own_samples)):
+            log.info("kubevitals %s %s is listening on %s", __version__, self._mode, address)
+            working = asyncio.create_task(self._supervise(), name="main loop")
+            await stop.wait()
+            log.info("stopping")
+            working.cancel()
+            await asyncio.wait([working])
+        await self._worker.aclose()
+
+    async def _supervise(self) -> None:
+        """If it keeps failing nothing is published, and /-/healthy says so."""
+        while True:
+            try:
+                await self._worker.run()
+            except Exception:
+                log.exception("the main loop failed; starting it again")
+                await asyncio.sleep(1)
+
+    def _reload(self) -> None:
+        try:
+            self._worker.reconfigure(self._load())
+        except ConfigError as error:
+            self._reloaded = False
+            log.error("keeping the old settings: %s", error)
+        else:
+            self._reloaded = True
+            log.info("settings reloaded")
+
+    def _own_samples(self) -> tuple[Sample, ...]:
+        return metrics.BUILD_INFO(1, __version__, self._mode), metrics.CONFIG_RELOAD_OK(self._reloaded)

@@ -1,0 +1,58 @@
+"""From flags to checked settings and a cluster, for every command."""
+
+import asyncio
+import os
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kubevitals.config.errors import ConfigError
+from kubevitals.config.loading import Sources, load_settings
+from kubevitals.config.settings import Settings
+from kubevitals.kube.kubeconfig import Access, find_cluster
+from kubevitals.model.reasons import Failure
+from kubevitals.net.tls import TlsSource
+
+T = TypeVar("T")
+
+
+def checked_settings(sources: Sources) -> Settings:
+    """Also opens the certificate files, so that a wrong path is an error now and not `unknown` later."""
+    settings = load_settings(sources)
+    blocks = {"etcd.tls (or --etcd-cafile, --etcd-certfile, --etcd-keyfile)": settings.etcd.tls}
+    blocks |= {f"components[{n}].tls": each.tls for n, each in enumerate(settings.components) if each.tls}
+    for key, tls in blocks.items():
+        try:
+            if tls.ca_file or tls.cert_file:
+                TlsSource(tls.resolve()).context()
+        except Failure as failure:
+            raise ConfigError(f"{key}: {failure}") from None
+    return settings
+
+
+def cluster_to_watch(
+    settings: Settings, kubeconfig: Path | None, context: str | None, *, interactive: bool = False
+) -> Access | None:
+    access = find_cluster(kubeconfig, context, interactive=interactive)
+    if not (
+        access
+        or settings.etcd.servers
+        or settings.etcd.overrides
+        or any(each.urls for each in settings.components)
+    ):
+        raise ConfigError(
+            "no cluster found: there is no kubeconfig and no service account. "
+            "Give --kubeconfig, or name what to check with --etcd-servers or `components` in --config.file"
+        )
+    return access
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    # gRPC would log each failed handshake, and its fork handlers can hang a login plugin's start.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.run(main)
+    return uvloop.run(main)

@@ -1,0 +1,1 @@
+"""Files and flags, turned into checked settings."""

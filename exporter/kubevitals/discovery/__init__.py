@@ -1,0 +1,1 @@
+"""Cluster objects and settings in, a plan of what to probe out. Pure."""

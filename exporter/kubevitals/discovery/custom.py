@@ -1,0 +1,120 @@
+"""The user's own components: by selector, by Service or by URL."""
+
+from collections import Counter
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from kubevitals.config.settings import ComponentSettings
+from kubevitals.discovery import catalog
+from kubevitals.discovery.catalog import Found
+from kubevitals.discovery.controlplane import earlier_replicas
+from kubevitals.discovery.replicas import (
+    Listener,
+    distinct,
+    endpoints_of,
+    pod_replica,
+    port_of,
+    url_of,
+    vanished,
+)
+from kubevitals.model import addresses
+from kubevitals.model.facts import Inventory
+from kubevitals.model.objects import Container, Query
+from kubevitals.model.plan import Component, Presence, Replica, Replicated
+from kubevitals.model.states import Kind
+from kubevitals.model.targets import UNVERIFIED, HttpTarget, Tls
+from kubevitals.model.text import clean
+
+_BUILTINS = {each.name: each for each in (catalog.APISERVERS, *catalog.ELECTED)}
+
+
+def query_for(wanted: ComponentSettings) -> Query | None:
+    if wanted.service:
+        namespace, _, name = wanted.service.rpartition("/")
+        return catalog.service_query(namespace or wanted.namespace, name)
+    return Query("pods", wanted.namespace, wanted.selector) if wanted.selector else None
+
+
+def bare(
+    name: str, sources: tuple[Query, ...], replicas: tuple[Replica, ...] = (), *, seen: bool = False
+) -> Replicated:
+    """A component known by name. One that replaces a built-in keeps its kind, and so its severity."""
+    builtin = _BUILTINS.get(name)
+    return Replicated(
+        name=name,
+        kind=Kind.CONTROL_PLANE if builtin else Kind.ETCD if name.startswith("etcd-") else Kind.CUSTOM,
+        impact=builtin.impact if builtin else "",
+        replicas=replicas,
+        sources=sources,
+        seen=seen,
+    )
+
+
+def find_custom(
+    wanted: ComponentSettings, inventory: Inventory, previous: Component | None
+) -> Replicated | None:
+    """None while it has never been seen, though we can look."""
+    query = query_for(wanted)
+    if query is None:
+        return bare(wanted.name, (), distinct(_by_url(wanted)), seen=True)
+    replicas = list((_by_service if wanted.service else _by_selector)(wanted, query, inventory))
+    if not (isinstance(previous, Replicated) and previous.sources == (query,)):
+        previous = None
+    seen = bool(replicas or (previous and previous.seen))
+    if not seen and query not in inventory.forbidden:
+        return None
+    gone = vanished(earlier_replicas(previous), replicas, inventory)
+    return bare(wanted.name, (query,), distinct([*replicas, *gone]), seen=seen)
+
+
+def _target(wanted: ComponentSettings, url: str, default: Tls = UNVERIFIED) -> HttpTarget:
+    tls = wanted.tls.resolve() if wanted.tls else default
+    return HttpTarget(wanted.name, url, tls, may_be_expired=wanted.name in _BUILTINS)
+
+
+def _by_url(wanted: ComponentSettings) -> Iterator[Replica]:
+    urls = {url: addresses.label(url) for url in wanted.urls}
+    uses = Counter(urls.values())
+    for url, address in urls.items():
+        name = address if uses[address] == 1 else clean(address + urlsplit(url).path, 200)
+        yield Replica(name=name, target=_target(wanted, url, Tls()))
+
+
+def _by_service(wanted: ComponentSettings, query: Query, inventory: Inventory) -> Iterator[Replica]:
+    scheme = wanted.scheme or ("https" if wanted.tls else "http")
+    for endpoint, port in endpoints_of(query, inventory, wanted.port):
+        url = url_of(scheme, endpoint.address, port, wanted.path or "/healthz") if port else None
+        yield Replica(
+            name=endpoint.pod or (addresses.join(endpoint.address, port) if port else endpoint.address),
+            target=_target(wanted, url) if url else None,
+            why_no_target="its Service has no such port",
+            # Endpoints written by hand are ready for ever, which is no evidence.
+            pod=Presence(query, endpoint.ready) if endpoint.pod else None,
+            node=endpoint.node,
+        )
+
+
+def _by_selector(wanted: ComponentSettings, query: Query, inventory: Inventory) -> Iterator[Replica]:
+    def likeness(container: Container) -> tuple[bool, bool]:
+        has_port = any(wanted.port in (name, str(number)) for name, number in container.ports)
+        return has_port, container.probe is not None
+
+    for pod in inventory.pods.get(query, ()):
+        if catalog.counts(pod, inventory):
+            found = Found(query, pod, max(pod.containers, key=likeness))
+            yield pod_replica(
+                found, _listener(wanted, found.container), inventory, lambda url: _target(wanted, url)
+            )
+
+
+def _listener(wanted: ComponentSettings, container: Container) -> Listener:
+    probe = container.probe
+    first_port = next((number for _, number in container.ports), None)
+    port = port_of(container, wanted.port or (probe.port if probe else first_port))
+    if probe and port != port_of(container, probe.port):
+        probe = None  # it describes another port
+    return Listener(
+        scheme=wanted.scheme or ("https" if wanted.tls else probe.scheme if probe else "http"),
+        port=port,
+        path=wanted.path or (probe.path if probe else "/healthz"),
+    )

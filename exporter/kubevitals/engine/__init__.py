@@ -1,0 +1,1 @@
+"""Runs discovery, probes and verdicts on their schedule."""

@@ -1,0 +1,99 @@
+"""Our copy of the cluster: the watches that discovery asks for, and what they hold."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from kubevitals.kube.client import Client
+from kubevitals.kube.resources import RESOURCES
+from kubevitals.kube.watch import Pace, Watch
+from kubevitals.model import metrics
+from kubevitals.model.facts import LeaseSight, LeaseView
+from kubevitals.model.metrics import Sample
+from kubevitals.model.objects import NODES, Lease, Node, Query
+from kubevitals.model.reasons import Problem, Reason
+
+# Leaders renew every 2 s, so this much silence is news, and a list of one namespace's Leases is small.
+_LEASE_PACE = Pace(silence=5, deadline=5, relist=True)
+
+
+class Mirror:
+    def __init__(self, client: Client | None) -> None:
+        self._client = client
+        self._watches: dict[Query, Watch[Any]] = {}
+        self._tasks: dict[Query, asyncio.Task[None]] = {}
+        self._sights: dict[Query, dict[str, LeaseSight]] = {}
+        self._copies: dict[Query, tuple[int, Any]] = {}
+
+    def follow(self, queries: set[Query]) -> None:
+        for query in self._watches.keys() - queries:
+            self._tasks.pop(query).cancel()
+            for held in (self._watches, self._sights, self._copies):
+                held.pop(query, None)
+        for query in queries - self._watches.keys() if self._client else ():
+            assert self._client
+            pace = _LEASE_PACE if query.resource == "leases" else Pace()
+            watch = self._watches[query] = Watch(self._client, query, RESOURCES[query.resource], pace)
+            if query.resource == "leases":
+                watch.on_change = partial(_note_lease, self._sights.setdefault(query, {}))
+            self._tasks[query] = asyncio.create_task(watch.run(), name=f"watch {query.resource}")
+
+    async def close(self) -> None:
+        tasks = list(self._tasks.values())
+        self.follow(set())
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def contents(self, resource: str) -> dict[Query, tuple[Any, ...]]:
+        """Objects by watch. A watch that has not changed gives the same tuple, which compares at once."""
+        return {
+            query: self._copy(query, as_dict=False) for query in self._watches if query.resource == resource
+        }
+
+    def nodes(self) -> dict[str, Node] | None:
+        watch = self._watches.get(NODES)
+        return self._copy(NODES, as_dict=True) if watch and watch.confirmed_at is not None else None
+
+    def _copy(self, query: Query, *, as_dict: bool) -> Any:
+        watch = self._watches[query]
+        if query not in self._copies or self._copies[query][0] != watch.revision:
+            self._copies[query] = (
+                watch.revision,
+                dict(watch.items) if as_dict else tuple(watch.items.values()),
+            )
+        return self._copies[query][1]
+
+    def lease_names(self) -> dict[Query, frozenset[str]]:
+        return {query: frozenset(sights) for query, sights in self._sights.items()}
+
+    def lease_views(self) -> dict[Query, LeaseView]:
+        return {
+            query: LeaseView(sights, watch.fresh_since, watch.confirmed_at)
+            for query, sights in self._sights.items()
+            if (watch := self._watches[query]).confirmed_at is not None and not watch.blindness
+        }
+
+    def blind(self) -> dict[Query, Problem]:
+        return {query: problem for query, watch in self._watches.items() if (problem := watch.blindness)}
+
+    def awaited(self) -> set[Query]:
+        """Watches that have neither answered nor failed yet."""
+        return {query for query, problem in self.blind().items() if problem.reason is Reason.PENDING}
+
+    def samples(self) -> Iterator[Sample]:
+        oldest: dict[str, float] = {}
+        for query, watch in self._watches.items():
+            if watch.confirmed_at is not None:
+                oldest[query.resource] = min(
+                    watch.confirmed_at, oldest.get(query.resource, watch.confirmed_at)
+                )
+        for resource, confirmed_at in sorted(oldest.items()):
+            yield metrics.WATCH_AGE(round(time.monotonic() - confirmed_at, 3), resource)
+
+
+def _note_lease(sights: dict[str, LeaseSight], old: Lease | None, new: Lease | None, listed: bool) -> None:
+    if new:
+        sights[new.name] = LeaseSight(new, time.monotonic(), changed=old is not None or not listed)
+    elif old:
+        del sights[old.name]

@@ -1,0 +1,144 @@
+"""The loop: discover, probe, judge, publish."""
+
+import asyncio
+import time
+
+from kubevitals.config.settings import Settings
+from kubevitals.discovery import planner
+from kubevitals.engine.chronicle import Chronicle
+from kubevitals.engine.lessons import Lessons
+from kubevitals.engine.mirror import Mirror
+from kubevitals.engine.runner import Runner
+from kubevitals.kube.client import Client
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.model.facts import Facts, Inventory
+from kubevitals.model.objects import NODES
+from kubevitals.model.plan import Plan
+from kubevitals.model.reasons import Reason
+from kubevitals.model.targets import ApiserverTarget, Target
+from kubevitals.model.verdicts import Snapshot
+from kubevitals.probes.base import Surroundings
+from kubevitals.probes.registry import probe_for
+from kubevitals.verdicts.judge import judge
+
+TICK_SECONDS = 0.5
+FIRST_LIST_SECONDS = 6  # how long the first verdicts wait for the first lists
+CHECK_SECONDS = 12.5  # with start-up and exit, under 15 s at the default timeout
+
+
+class Monitor:
+    def __init__(self, settings: Settings, access: Access | None, node_name: str = "") -> None:
+        self.snapshot: Snapshot | None = None
+        self._settings, self._access, self._node_name = settings, access, node_name
+        self._client = Client(access) if access else None
+        self._mirror = Mirror(self._client)
+        surroundings = Surroundings(access, lambda: self._namespace)
+        self._runner = Runner(
+            lambda target: probe_for(target, surroundings), settings.interval, settings.timeout
+        )
+        self._lessons, self._chronicle = Lessons(), Chronicle()
+        self._inventory: Inventory | None = None
+        self._plan = Plan()
+        self._targets: set[Target] = set()
+        self._started = time.monotonic()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(self._runner.close(), self._mirror.close())
+        if self._client:
+            await self._client.close()
+
+    @property
+    def _namespace(self) -> str:
+        return self._settings.namespace or (self._access.namespace if self._access else "default")
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings, self._inventory = settings, None
+        self._runner.interval, self._runner.timeout = settings.interval, settings.timeout
+
+    async def run(self) -> None:
+        while True:
+            self.step()
+            await asyncio.sleep(min(TICK_SECONDS, self._settings.interval) if self.snapshot else 0.05)
+
+    async def look_once(self) -> Snapshot:
+        """Steps until nothing is awaited, or time is up."""
+        deadline = time.monotonic() + max(CHECK_SECONDS, 4 * self._settings.timeout)
+        while True:
+            replanned = self.step(one_shot=True)
+            if self.snapshot and (
+                time.monotonic() > deadline or not (replanned or self._awaits(self.snapshot))
+            ):
+                return self.snapshot
+            await asyncio.sleep(0.05)
+
+    def _awaits(self, snapshot: Snapshot) -> bool:
+        reasons = {verdict.reason for verdict in snapshot.components}
+        reasons |= {each.reason for verdict in snapshot.components for each in verdict.replicas}
+        unanswered = self._targets - self._runner.tracks.keys()
+        return bool(unanswered) or Reason.PENDING in reasons or bool(self._mirror.awaited())
+
+    def step(self, *, one_shot: bool = False) -> bool:
+        """Publish a new snapshot. Returns whether the plan had to be made again."""
+        replanned = self._discover()
+        if self._client:
+            self._client.alternates = sorted(
+                target.server
+                for target, track in self._runner.tracks.items()
+                if isinstance(target, ApiserverTarget) and target.server and not track.problem
+            )
+        # Verdicts on half an inventory could resolve a page that should stay open.
+        listing = self._mirror.awaited() - {NODES} and time.monotonic() - self._started < FIRST_LIST_SECONDS
+        if self.snapshot or not listing:
+            self._publish(one_shot)
+        return replanned
+
+    def _discover(self) -> bool:
+        mirror, lessons = self._mirror, self._lessons
+        mirror.follow(planner.queries(self._settings, self._namespace, self._plan))
+        lessons.learn(self._runner.tracks, self._targets)
+        inventory = Inventory(
+            server=self._access.server if self._access else None,
+            namespace=self._namespace,
+            node_name=self._node_name,
+            pods=mirror.contents("pods"),
+            slices=mirror.contents("endpointslices"),
+            leases=mirror.lease_names(),
+            nodes=mirror.nodes(),
+            forbidden=frozenset(
+                query for query, why in mirror.blind().items() if why.reason is Reason.FORBIDDEN
+            ),
+            memberships=lessons.memberships,
+            member_ids=lessons.member_ids,
+            apiserver_checks=lessons.apiserver_checks,
+        )
+        if inventory == self._inventory:
+            return False
+        self._plan = planner.discover(self._settings, inventory, self._plan)
+        self._inventory, self._targets = inventory, self._plan.targets()
+        self._runner.follow(self._targets)
+        return True
+
+    def _publish(self, one_shot: bool) -> None:
+        facts = Facts(
+            now=time.monotonic(),
+            cluster_time=self._client.clock.now() if self._client else time.time(),
+            started=self._started,
+            one_shot=one_shot,
+            startup_grace=self._settings.startup_grace,
+            tracks=self._runner.tracks,
+            nodes=self._mirror.nodes() or {},
+            leases=self._mirror.lease_views(),
+            blind=self._mirror.blind(),
+            worked=self._chronicle.worked,
+        )
+        verdicts = judge(self._plan, facts)
+        if not one_shot:
+            self._chronicle.record(verdicts, time.time())
+        self.snapshot = Snapshot(
+            time=time.time(),
+            made_at=facts.now,
+            components=verdicts,
+            notes=self._plan.notes,
+            changes=tuple(self._chronicle.changes),
+            samples=(*self._runner.samples(), *self._mirror.samples(), *self._chronicle.samples()),
+        )

@@ -1,0 +1,1 @@
+"""Talking to the apiserver: credentials, requests, list-and-watch."""

@@ -1,0 +1,161 @@
+"""Requests to one apiserver, with credentials only if its certificate proves that it is one."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from email.utils import parsedate_to_datetime
+
+import aiohttp
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+from multidict import CIMultiDict
+
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.kube.logins import Credential
+from kubevitals.model import addresses, limits
+from kubevitals.model.reasons import Failure, Reason
+from kubevitals.model.targets import UNVERIFIED
+from kubevitals.net.failures import WrongName
+from kubevitals.net.http import Channel, Request, Response
+from kubevitals.net.tls import tls_source
+
+SERVICE_NAME = "kubernetes.default.svc"
+_BY_STATUS = {401: Reason.UNAUTHORIZED, 403: Reason.FORBIDDEN, 429: Reason.THROTTLED}
+
+
+class Details(Struct):
+    name: str = ""
+    kind: str = ""
+
+
+class Status(Struct):
+    """The apiserver's own account of an error."""
+
+    status: str  # not `kind`, which its reply to a timeout lacks
+    code: int = 0
+    message: str = ""
+    details: Details = field(default_factory=Details)
+
+
+def status_of(response: Response) -> Status | None:
+    """None if something else, such as a load balancer or a kubelet, wrote the reply."""
+    try:
+        status = msgspec.json.decode(response.body, type=Status)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return status if status.status == "Failure" else None
+
+
+class Rejection(Failure):
+    """An HTTP reply that is not a success."""
+
+    def __init__(self, response: Response) -> None:
+        self.code = response.status
+        retry_after = response.headers.get("Retry-After", "")
+        self.retry_after = min(int(retry_after[:6]), 300) if retry_after.isdecimal() else 0
+        status = status_of(response)
+        reason = Reason.REDIRECTED if 300 <= self.code < 400 else _BY_STATUS.get(self.code, Reason.BAD_STATUS)
+        said = status.message if status else response.body[:200].decode(errors="replace")
+        super().__init__(reason, f"HTTP {self.code}: {said}" if said.strip() else f"HTTP {self.code}")
+
+
+class ClusterClock:
+    """The apiserver's wall clock, carried forward on our monotonic one, which cannot jump."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def note(self, date: str | None) -> None:
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            # The header is cut to whole seconds.
+            self._offset = parsedate_to_datetime(date or "").timestamp() + 0.5 - time.monotonic()
+
+    def now(self) -> float:
+        return time.monotonic() + self._offset
+
+
+class Connection:
+    def __init__(self, access: Access, server: str | None = None) -> None:
+        """`server` is an address that we discovered; without one we use the kubeconfig's."""
+        self._access = access
+        self._base = server or access.server
+        self.channel = Channel(self._base, access.proxy)
+        self._names = [access.tls.server_name]
+        self.anonymous = not access.server.lower().startswith("https://")
+        if server:
+            # Kubelets hold certificates from the same CA, so the CA alone proves nothing.
+            self._names = [SERVICE_NAME, access.tls.server_name or addresses.split(access.server)[0]]
+            self.anonymous |= not access.tls.verify
+
+    async def fetch(
+        self,
+        path: str,
+        timeout: float,
+        *,
+        method: str = "GET",
+        body: object = None,
+        limit: int = limits.REPLY_BYTES,
+        with_token: bool = True,
+    ) -> Response:
+        """Any HTTP reply. Raises Failure if there is none."""
+        async with self.stream(path, timeout, method=method, body=body, with_token=with_token) as (
+            incoming,
+            _,
+        ):
+            return await self.channel.read(incoming, limit)
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, path: str, timeout: float, *, method: str = "GET", body: object = None, with_token: bool = True
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.TimerHandle]]:
+        request = await self._prepare(path, timeout, method, body, with_token)
+        async with contextlib.AsyncExitStack() as stack:
+            for name in (names := self._names):
+                try:
+                    attempt = self.channel.stream(replace(request, server_name=name), timeout)
+                    incoming, timer = await stack.enter_async_context(attempt)
+                    break
+                except WrongName:
+                    if name == names[-1]:
+                        raise
+                    self._names = names[::-1]
+            if incoming.status == 401 and with_token:
+                self._access.login.rejected()
+            yield incoming, timer
+
+    async def _prepare(
+        self, path: str, timeout: float, method: str, body: object, with_token: bool
+    ) -> Request:
+        headers = CIMultiDict(Accept="application/json, */*")
+        tls = UNVERIFIED
+        if not self.anonymous:
+            credential, tls = await self._credential(timeout), self._access.tls
+            if credential.cert:
+                tls = replace(tls, cert=credential.cert, key=credential.key)
+            if with_token:
+                headers.extend(self._access.headers)
+                if credential.authorization:
+                    headers["Authorization"] = credential.authorization
+        if body is not None:
+            headers["Content-Type"] = (
+                "application/merge-patch+json" if method == "PATCH" else "application/json"
+            )
+        return Request(
+            url=self._base + path,
+            method=method,
+            headers=headers,
+            body=None if body is None else msgspec.json.encode(body),
+            context=tls_source(tls).context(),
+        )
+
+    async def _credential(self, timeout: float) -> Credential:
+        try:
+            async with asyncio.timeout(timeout):
+                return await self._access.login.credential()
+        except TimeoutError:
+            raise Failure(Reason.LOGIN_FAILED, "the login plugin has not answered yet") from None
+
+    async def close(self) -> None:
+        await self.channel.close()

@@ -1,0 +1,234 @@
+"""Finds the cluster as kubectl does: kubeconfig files first, then the pod's service account."""
+
+import base64
+import binascii
+import os
+import urllib.request
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from kubevitals.config.documents import read_document
+from kubevitals.config.errors import ConfigError
+from kubevitals.config.settings import check_url
+from kubevitals.kube.logins import ExecPlugin, Login, StaticLogin, TokenFile
+from kubevitals.model import addresses, limits
+from kubevitals.model.reasons import Failure
+from kubevitals.model.targets import Tls
+from kubevitals.net.tls import TlsSource
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+class Access(Struct, frozen=True, kw_only=True):
+    """A cluster, and our way into it."""
+
+    server: str
+    tls: Tls
+    login: Login
+    namespace: str = "default"
+    proxy: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+class _Extension(Struct):
+    name: str
+    extension: Any = None
+
+
+class _Cluster(Struct, rename="kebab"):
+    server: str = ""
+    certificate_authority: Path | None = None
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    extensions: list[_Extension] = []
+
+
+class _Variable(Struct):
+    name: str
+    value: str = ""
+
+
+class _Exec(Struct, rename="camel"):
+    command: str
+    api_version: str = "client.authentication.k8s.io/v1beta1"
+    args: list[str] = []
+    env: list[_Variable] = []
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
+
+
+class _AuthProvider(Struct):
+    name: str
+    config: dict[str, str] = {}
+
+
+class _User(Struct, rename="kebab"):
+    client_certificate: Path | None = None
+    client_certificate_data: str = ""
+    client_key: Path | None = None
+    client_key_data: str = ""
+    token: str = ""
+    token_file: Path | None = None
+    username: str = ""
+    password: str = ""
+    impersonate: str = field(name="as", default="")
+    as_groups: list[str] = []
+    exec: _Exec | None = None
+    auth_provider: _AuthProvider | None = None
+
+
+class _Context(Struct):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Entry(Struct):
+    name: str
+    cluster: _Cluster = field(default_factory=_Cluster)
+    user: _User = field(default_factory=_User)
+    context: _Context = field(default_factory=_Context)
+
+
+class _File(Struct, rename="kebab"):
+    current_context: str = ""
+    clusters: list[_Entry] = []
+    users: list[_Entry] = []
+    contexts: list[_Entry] = []
+
+
+def find_cluster(kubeconfig: Path | None, context: str | None, *, interactive: bool = False) -> Access | None:
+    """None if there is no cluster to be found. Raises ConfigError if there is one, described badly."""
+    listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
+    candidates = [Path(each) for each in listed.split(os.pathsep) if each]
+    paths = [kubeconfig] if kubeconfig else [path for path in candidates if os.path.exists(path)]  # noqa: PTH110
+    files = [(path, read_document(path, _File, limits.KUBECONFIG_BYTES)) for path in paths]
+    if kubeconfig or context or any(file.contexts or file.current_context for _, file in files):
+        try:
+            access = _from_files(files, context, interactive)
+            TlsSource(access.tls).context()
+        except (ValueError, Failure) as error:
+            raise ConfigError(f"kubeconfig {', '.join(map(str, paths)) or 'not found'}: {error}") from None
+        return access
+    return _from_service_account()
+
+
+def _from_service_account() -> Access | None:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    if not (host and port.isdecimal() and (SERVICE_ACCOUNT / "token").exists()):
+        return None
+    namespace = SERVICE_ACCOUNT / "namespace"
+    return Access(
+        server=f"https://{addresses.join(host, int(port))}",
+        tls=Tls(ca=SERVICE_ACCOUNT / "ca.crt"),
+        login=TokenFile(SERVICE_ACCOUNT / "token"),
+        namespace=namespace.read_text().strip() if namespace.exists() else "default",
+    )
+
+
+def _from_files(files: list[tuple[Path, _File]], context_name: str | None, interactive: bool) -> Access:
+    def named(section: str, name: str) -> tuple[Path, _Entry]:
+        """The first file to define a name wins."""
+        entries = [(path, entry) for path, file in files for entry in getattr(file, f"{section}s")]
+        for path, entry in entries:
+            if entry.name == name:
+                return path, entry
+        known = ", ".join(entry.name for _, entry in entries) or "none"
+        raise ValueError(f"there is no {section} {name!r} (it has: {known})")
+
+    chosen = context_name or next((file.current_context for _, file in files if file.current_context), "")
+    if not chosen:
+        raise ValueError("current-context is not set; choose one with --context")
+    context = named("context", chosen)[1].context
+    cluster = named("cluster", context.cluster)[1].cluster
+    user_file, user_entry = named("user", context.user) if context.user else (Path(), _Entry(""))
+    user = user_entry.user
+    server = (cluster.server if "://" in cluster.server else f"https://{cluster.server}").rstrip("/")
+    check_url("server", server)
+    tls = Tls(
+        ca=_pem("certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority),
+        cert=_pem("client-certificate", user.client_certificate_data, user.client_certificate),
+        key=_pem("client-key", user.client_key_data, user.client_key),
+        server_name=cluster.tls_server_name or None,
+        verify=not cluster.insecure_skip_tls_verify,
+    )
+    impersonation = [("Impersonate-User", user.impersonate)] if user.impersonate else []
+    return Access(
+        server=server,
+        tls=tls,
+        login=_login(user, user_file.absolute().parent, cluster, interactive),
+        namespace=context.namespace or "default",
+        proxy=_proxy(cluster.proxy_url, server),
+        headers=(*impersonation, *(("Impersonate-Group", group) for group in user.as_groups)),
+    )
+
+
+def _pem(key: str, data: str, path: Path | None) -> Path | bytes | None:
+    try:
+        return base64.b64decode("".join(data.split()), validate=True) if data else path
+    except (binascii.Error, ValueError):
+        raise ValueError(f"{key}-data is not base64") from None
+
+
+def _proxy(configured: str, server: str) -> str | None:
+    if configured and not configured.startswith(("http://", "https://", "socks5://")):
+        raise ValueError("proxy-url must begin with http://, https:// or socks5://")
+    host = addresses.split(server)[0]
+    if configured or addresses.is_loopback(host) or _is_exempt(host):
+        return configured or None
+    proxy = urllib.request.getproxies_environment().get(server.partition(":")[0])
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(host: str) -> bool:
+    """NO_PROXY as Go reads it: names, their subdomains, and address ranges."""
+    for entry in urllib.request.getproxies_environment().get("no", "").lower().split(","):
+        rule = entry.strip().lstrip("*.")
+        if entry.strip() == "*" or (rule and f".{host}".endswith(f".{rule}")) or addresses.is_in(host, rule):
+            return True
+    return False
+
+
+def _login(user: _User, folder: Path, cluster: _Cluster, interactive: bool) -> Login:
+    if user.token_file:
+        return TokenFile(user.token_file)
+    if user.token:
+        return StaticLogin.bearer(user.token)
+    if user.username:
+        return StaticLogin("Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode())
+    if user.auth_provider:
+        if token := user.auth_provider.config.get("id-token"):
+            return StaticLogin.bearer(token)
+        raise ValueError(f"auth-provider {user.auth_provider.name!r} is not supported; use an exec plugin")
+    if plugin := user.exec:
+        command = str(folder / plugin.command) if os.sep in plugin.command else plugin.command
+        spec: dict[str, object] = {"interactive": interactive and plugin.interactive_mode != "Never"}
+        if plugin.provide_cluster_info:
+            spec["cluster"] = _cluster_info(cluster)
+        env = {variable.name: variable.value for variable in plugin.env}
+        return ExecPlugin([command, *plugin.args], env, plugin.api_version, spec, plugin.install_hint)
+    return StaticLogin(None)
+
+
+def _cluster_info(cluster: _Cluster) -> dict[str, object]:
+    ca = cluster.certificate_authority
+    data = cluster.certificate_authority_data or (
+        ca and ca.is_file() and base64.b64encode(ca.read_bytes()).decode()
+    )
+    config = [
+        each.extension for each in cluster.extensions if each.name == "client.authentication.k8s.io/exec"
+    ]
+    info = {
+        "server": cluster.server,
+        "certificate-authority-data": data,
+        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+        "tls-server-name": cluster.tls_server_name,
+        "proxy-url": cluster.proxy_url,
+        "config": next(iter(config), None),
+    }
+    return {key: value for key, value in info.items() if value}

@@ -1,0 +1,1 @@
+"""Frozen records that the other layers pass to each other."""

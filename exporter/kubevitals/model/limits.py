@@ -1,0 +1,16 @@
+"""Limits on input, all well above real use. The manual lists them from here."""
+
+MIB = 1024 * 1024
+
+CONFIG_BYTES = 1 * MIB
+KUBECONFIG_BYTES = 16 * MIB
+DOCUMENT_DEPTH = 32
+DOCUMENT_VALUES = 200_000  # counted with YAML aliases expanded
+PEM_BYTES = 4 * MIB
+
+COMPONENTS = 200
+TARGETS = 2_000
+REPLY_BYTES = 1 * MIB
+CHECKS_IN_REPLY = 500
+API_PAGE_BYTES = 128 * MIB
+WATCH_EVENT_BYTES = 16 * MIB

@@ -1,0 +1,1 @@
+"""Connections with deadlines and size limits, whose failures have names."""

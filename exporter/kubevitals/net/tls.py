@@ -1,0 +1,121 @@
+"""TLS contexts from PEM that may be replaced on disk at any moment."""
+
+import codecs
+import contextlib
+import logging
+import os
+import ssl
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from kubevitals.model import limits
+from kubevitals.model.reasons import Failure, Reason
+from kubevitals.model.targets import Tls
+
+log = logging.getLogger(__name__)
+REREAD_SECONDS = 1.0
+Pems = tuple[bytes | None, bytes | None, bytes | None]  # CA, certificate, key
+
+
+def read_pem(source: Path | bytes | None) -> bytes | None:
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            source = file.read(limits.PEM_BYTES)
+    return None if source is None else source.removeprefix(codecs.BOM_UTF8)
+
+
+@contextlib.contextmanager
+def _as_file(pem: bytes) -> Iterator[str]:
+    """OpenSSL wants a path. On Linux the key stays in memory, so a read-only file system will do."""
+    if hasattr(os, "memfd_create"):
+        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as file:
+            file.write(pem)
+            yield f"/proc/self/fd/{file.fileno()}"
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "pem").write_bytes(pem)
+            yield f"{folder}/pem"
+
+
+def load_pems(context: ssl.SSLContext, pems: Pems) -> None:
+    """Raises ValueError, saying which part is at fault."""
+    ca, cert, key = pems
+    fault = "the CA is not a whole PEM certificate"
+    try:
+        if ca is not None:
+            with _as_file(ca) as path:
+                context.load_verify_locations(path)
+        fault = "the certificate and key are not a matching, unencrypted PEM pair"
+        if cert is not None:
+            with _as_file(cert + b"\n" + (key or b"")) as path:
+                context.load_cert_chain(path, password=b"")
+    except ssl.SSLError:
+        raise ValueError(fault) from None
+
+
+def client_context(pems: Pems, *, verify: bool) -> ssl.SSLContext:
+    # Not create_default_context: from Python 3.13 it rejects many clusters' CAs that Go accepts.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    elif pems[0] is None:
+        context.load_default_certs()
+    load_pems(context, pems)
+    return context
+
+
+class TlsSource:
+    """Follows the files, and keeps the last good context while they are half-written."""
+
+    def __init__(self, tls: Tls) -> None:
+        self._tls = tls
+        self._read_at = -REREAD_SECONDS
+        self._context: ssl.SSLContext | None = None
+        self._error = ""
+        self.pems: Pems = (None, None, None)
+
+    def context(self) -> ssl.SSLContext:
+        if time.monotonic() - self._read_at >= REREAD_SECONDS:
+            self._read_at = time.monotonic()
+            self._refresh()
+        if self._context is None:
+            raise Failure(Reason.TLS_ERROR, self._error)
+        return self._context
+
+    def _refresh(self) -> None:
+        parts = (self._tls.ca, self._tls.cert, self._tls.key)
+        try:
+            pems = (read_pem(parts[0]), read_pem(parts[1]), read_pem(parts[2]))
+            if self._context is None or pems != self.pems:
+                self._context, self.pems = client_context(pems, verify=self._tls.verify), pems
+            error = ""
+        except OSError as cause:
+            error = f"cannot read {cause.filename}: {cause.strerror}"
+        except ValueError as cause:
+            files = ", ".join(str(part) for part in parts if isinstance(part, Path))
+            error = f"{cause} ({files or 'embedded'})"
+        if error and error != self._error and self._context:
+            log.warning("keeping the last good certificates: %s", error)
+        self._error = error
+
+
+@lru_cache(maxsize=limits.COMPONENTS * 2)
+def tls_source(tls: Tls) -> TlsSource:
+    return TlsSource(tls)
+
+
+@lru_cache(maxsize=limits.TARGETS)
+def expiry_of(certificate: bytes | None) -> float | None:
+    """When a DER certificate expires. The ssl module tells only for those that it verified."""
+    if not certificate:
+        return None
+    from cryptography import x509  # costs memory that the agent can do without
+
+    try:
+        return x509.load_der_x509_certificate(certificate).not_valid_after_utc.timestamp()
+    except (ValueError, x509.InvalidVersion):
+        return None

@@ -1,0 +1,1 @@
+"""A snapshot in; metrics, JSON, page and table out. Decides nothing."""

@@ -1,0 +1,37 @@
+"""`/health`, in the manner of the apiserver's `/healthz`."""
+
+from collections.abc import Collection
+
+from kubevitals.model.states import State
+from kubevitals.model.verdicts import Snapshot, Verdict
+
+
+def _line(verdict: Verdict) -> str:
+    if verdict.state is State.HEALTHY:
+        return f"[+]{verdict.name} ok"
+    mark = "+" if verdict.state.works else "-" if verdict.state is State.UNHEALTHY else "?"
+    word = "failed" if verdict.state is State.UNHEALTHY else verdict.state
+    return f"[{mark}]{verdict.name} {word}: {verdict.reason}"
+
+
+def cluster_health(snapshot: Snapshot, excluded: Collection[str], *, verbose: bool) -> tuple[int, str]:
+    states = [each.state for each in snapshot.components if each.name not in excluded]
+    passed = State.UNHEALTHY not in states and any(state.works for state in states)
+    if passed and not verbose:
+        return 200, "ok"
+    lines = [
+        f"[+]{each.name} excluded: ok" if each.name in excluded else _line(each)
+        for each in snapshot.components
+    ]
+    if unmatched := sorted(name for name in excluded if not snapshot.get(name)):
+        lines.append(
+            f"warn: some health checks cannot be excluded: no matches for {', '.join(map(ascii, unmatched))}"
+        )
+    lines.append(f"health check {'passed' if passed else 'failed'}\n")
+    return 200 if passed else 503, "\n".join(lines)
+
+
+def component_health(verdict: Verdict, *, verbose: bool) -> tuple[int, str]:
+    if verdict.state.works and not verbose:
+        return 200, "ok"
+    return 200 if verdict.state.works else 503, f"{_line(verdict)}\n{verdict.message}\n"

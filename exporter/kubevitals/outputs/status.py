@@ -1,0 +1,62 @@
+"""The JSON of `/api/status` and `check -o json`."""
+
+from datetime import UTC, datetime
+
+from kubevitals.model.states import State
+from kubevitals.model.verdicts import Change, ReplicaVerdict, Snapshot, Verdict
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def status_document(snapshot: Snapshot) -> dict[str, object]:
+    return {
+        "state": snapshot.state,
+        "time": timestamp(snapshot.time),
+        "components": [_component(verdict) for verdict in snapshot.components],
+        "notes": snapshot.notes,
+        "changes": [_change(change) for change in reversed(snapshot.changes)],
+    }
+
+
+def _known(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _component(verdict: Verdict) -> dict[str, object]:
+    return _known(
+        name=verdict.name,
+        kind=verdict.kind,
+        state=verdict.state,
+        reason=verdict.reason,
+        message=verdict.message,
+        impact=verdict.impact or None if verdict.state is State.UNHEALTHY else None,
+        advice=verdict.advice or None,
+        leader=verdict.leader.name if verdict.leader else None,
+        **verdict.details,
+        replicas=[_replica(replica) for replica in verdict.replicas],
+    )
+
+
+def _replica(replica: ReplicaVerdict) -> dict[str, object]:
+    return _known(
+        name=replica.name,
+        state=replica.state,
+        reason=replica.reason,
+        evidence=replica.evidence,
+        message=replica.message,
+        checks=dict(replica.checks) or None,
+        certificate_expiry=timestamp(replica.certificate_expiry) if replica.certificate_expiry else None,
+    )
+
+
+def _change(change: Change) -> dict[str, object]:
+    return _known(
+        time=timestamp(change.time),
+        component=change.component,
+        previous=change.previous,
+        state=change.state,
+        reason=change.reason,
+        message=change.message,
+    )

@@ -1,0 +1,1 @@
+"""A target in, an observation out. Probes judge nothing."""

@@ -1,0 +1,66 @@
+"""HTTP health endpoints, with the lines of their verbose replies."""
+
+import re
+import time
+
+from msgspec.structs import replace
+
+from kubevitals.kube.connection import Rejection
+from kubevitals.model import limits
+from kubevitals.model.observations import HealthReply, Observation
+from kubevitals.model.reasons import Failure, Problem, Reason
+from kubevitals.model.targets import HttpTarget
+from kubevitals.model.text import some
+from kubevitals.net.http import Channel, Request, Response
+from kubevitals.net.tls import expiry_of, tls_source
+from kubevitals.probes.base import Surroundings
+
+# Names become label values, so only what looks like a name is one.
+_CHECK = re.compile(
+    r"^\[(?:\+\]([\w ./:-]{1,128}) ok|-\]([\w ./:-]{1,128}?) failed\b.*?)\r?$", re.M | re.ASCII
+)
+
+
+def parse_checks(text: str) -> tuple[tuple[str, bool], ...]:
+    """Raises Failure past the limit."""
+    checks: dict[str, bool] = {}
+    for match in _CHECK.finditer(text):
+        name = match[1] or match[2]
+        if not name.endswith(" excluded:"):
+            checks[name] = checks.get(name, True) and bool(match[1])
+        if len(checks) > limits.CHECKS_IN_REPLY:
+            raise Failure(Reason.REPLY_TOO_LARGE, f"more checks than the limit of {limits.CHECKS_IN_REPLY}")
+    return tuple(checks.items())
+
+
+def read_health(response: Response) -> Observation:
+    reply = HealthReply(parse_checks(response.text) if b"[" in response.body else ())
+    problem = None
+    if not 200 <= response.status < 300:
+        problem = Rejection(response).problem
+        if reply.failed:
+            problem = Problem(Reason.CHECK_FAILED, f"failing checks: {some(reply.failed)}")
+    return Observation(problem=problem, reply=reply, certificate_expiry=expiry_of(response.certificate))
+
+
+class HttpProbe:
+    def __init__(self, target: HttpTarget, _: Surroundings) -> None:
+        self._target = target
+        self._channel = Channel(target.url)
+        self._tls = tls_source(target.tls) if target.url.lower().startswith("https") else None
+
+    async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
+        target = self._target
+        context = self._tls.context() if self._tls else None
+        request = Request(
+            url=target.url, context=context, server_name=target.tls.server_name if context else None
+        )
+        observation = read_health(await self._channel.fetch(request, timeout))
+        expiry = observation.certificate_expiry
+        if expiry and expiry < time.time() and not target.may_be_expired:
+            detail = f"the certificate of {self._channel.address} has expired"
+            return replace(observation, problem=Problem(Reason.CERTIFICATE_EXPIRED, detail))
+        return observation
+
+    async def close(self) -> None:
+        await self._channel.close()

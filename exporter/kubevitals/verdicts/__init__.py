@@ -1,0 +1,1 @@
+"""Observations and the time in, verdicts out. Pure."""

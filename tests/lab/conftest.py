@@ -1,0 +1,38 @@
+"""Each module gives a `SHAPE`, and its tests share one cluster of that shape, mended between them."""
+
+import pytest
+
+from lab.cluster import Cluster
+from lab.monitoring import Prometheus
+from tests.support.scraped import ScrapedExporter
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(request):
+    with Cluster(request.module.SHAPE) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    shared_cluster.mend()
+    return shared_cluster
+
+
+@pytest.fixture(scope="module")
+def prometheus(shared_cluster):
+    return Prometheus(shared_cluster.network)
+
+
+@pytest.fixture
+def serve(cluster, prometheus):
+    started = []
+
+    def start(*flags, **options):
+        started.append(ScrapedExporter(cluster, prometheus, *flags, **options))
+        return started[-1]
+
+    yield start
+    for exporter in started:
+        exporter.process.kill()
+        assert "Traceback" not in exporter.process.output()

@@ -1,0 +1,54 @@
+"""Kubernetes 1.34, whose apiserver checks its override stores, with a main store that is easy to fill."""
+
+from lab.cluster import minimal
+from lab.exporter import check
+from lab.waiting import wait_for
+
+SHAPE = minimal(
+    version="1.34", events=["ev1"], schedulers=["cp1"], controllers=["cp1"], loopback=True, quota=2**24
+)
+WELL = dict.fromkeys(
+    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events"), "healthy"
+)
+
+
+def test_dead_events_store_carries_the_outage_and_the_apiserver_is_only_degraded(cluster, serve):
+    exporters = [serve(), serve(*cluster.etcd_flags())]
+    for exporter in exporters:
+        exporter.expect(WELL)
+
+    cluster.events.members["ev1"].kill()
+
+    for exporter in exporters:
+        status = exporter.expect({**WELL, "etcd-events": "unhealthy", "kube-apiserver": "degraded"})
+        assert status["etcd-events"]["masked"] is False
+    assert "[-]etcd-override-0" in cluster.readyz("cp1").text
+
+
+def test_full_main_store_is_unhealthy_although_reads_work(cluster, serve):
+    indirect, direct = serve(), serve(*cluster.etcd_flags())
+    for exporter in (indirect, direct):
+        exporter.expect(WELL)
+
+    cluster.etcd.fill()
+
+    status = direct.expect({"etcd-main": "unhealthy", "etcd-events": "healthy"})
+    assert status["etcd-main"]["reason"] == "no_space"
+    assert "NOSPACE" in status["etcd-main"]["message"]
+    assert direct.values("etcd_alarm", component="etcd-main", alarm="NOSPACE") == [1]
+    blamed = {
+        **WELL,
+        "etcd-main": "unhealthy",
+        "kube-scheduler": "unknown",
+        "kube-controller-manager": "unknown",
+    }
+    status = indirect.expect(blamed)
+    assert (status["etcd-main"]["reason"], status["etcd-main"]["masked"]) == ("writes_stalled", True)
+    assert not [each for each in status.document["changes"] if each["reason"] == "no_leader"]
+    assert cluster.readyz("cp1").status_code == 200
+    wait_for(lambda: check(f"--kubeconfig={cluster.kubeconfig}").states == blamed)
+
+    cluster.etcd.make_room()
+    cluster.mend()
+    for exporter in (indirect, direct):
+        exporter.expect(WELL)
