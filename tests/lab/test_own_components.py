@@ -57,13 +57,13 @@ def test_series_of_a_pod_deleted_while_the_watch_is_down_go(cluster, serve):
     exporter.expect({"x": "healthy"}, lambda status: len(status.replicas("x")) == 2)
 
     # The apiserver's restart empties its history, so the deletion can be learned only from a new list.
-    watcher.block(cluster.host("cp1"))
+    cluster.host("cp1").block(watcher)
     cluster.api.delete(pods[1])
     cluster.apiservers["cp1"].kill()
     cluster.mend()
     exporter.expect({"x": "unknown"})
     assert 'replica="x2"' in exporter.get("/metrics").text
-    watcher.unblock(cluster.host("cp1"))
+    cluster.host("cp1").unblock(watcher)
 
     exporter.expect({"x": "healthy"}, lambda status: list(status.replicas("x")) == ["x1"])
     assert "x2" not in exporter.get("/metrics").text

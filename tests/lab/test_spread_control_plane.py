@@ -45,7 +45,7 @@ def test_killing_one_scheduler_degrades_and_killing_both_is_an_outage(cluster, s
         seen.add(status.states["kube-scheduler"])
         return status["kube-scheduler"].get("leader") == standby
 
-    status = exporter.expect({**WELL, "kube-scheduler": "degraded"}, lambda status: handed_over(status))
+    status = exporter.expect({**WELL, "kube-scheduler": "degraded"}, handed_over)
     assert status.replicas("kube-scheduler", "reason") == {leader: "refused", standby: "ok"}
     assert "unhealthy" not in seen
     assert exporter.values("leader_changes_total", component="kube-scheduler") == [1]
@@ -72,7 +72,9 @@ def test_dead_events_store_is_seen_though_the_apiserver_masks_it(cluster, serve,
     getattr(cluster.events.members["ev1"], fault)()
 
     for exporter, evidence in zip(exporters, ("apiserver", "probe"), strict=True):
-        status = exporter.expect({**WELL, "etcd-events": "unhealthy"})
+        status = exporter.expect(
+            {**WELL, "etcd-events": "unhealthy"}, lambda now: now["etcd-events"]["masked"]
+        )
         assert status["etcd-events"]["resources"] == ["events"]
         assert status.replicas("etcd-events", "evidence") == {"ev1": evidence}
         assert exporter.values("etcd_failure_masked", component="etcd-events") == [1]

@@ -52,7 +52,15 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     try:
-        import uvloop
+        from uvloop import new_event_loop
     except ImportError:
-        return asyncio.run(main)
-    return uvloop.run(main)
+        from asyncio import new_event_loop  # type: ignore[assignment]
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.get_loop().set_exception_handler(_report_unless_handled)
+        return runner.run(main)
+
+
+def _report_unless_handled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A transport's error also reaches whoever uses the connection, or came after they let go of it."""
+    if "transport" not in context:
+        loop.default_exception_handler(context)

@@ -84,7 +84,7 @@ class Runner:
             at=began,
             first_try=first_try,
             reached=seen.reply is not None or bool(before and before.reached),
-            failing_since=((before and before.failing_since) or time.monotonic()) if seen.problem else None,
+            failing_since=((before and before.failing_since) or began) if seen.problem else None,
         )
 
     async def _attempt(self, target: Target, probe: Probe, *, after_failure: bool) -> Observation:

@@ -11,13 +11,14 @@ from kubevitals.probes.base import Surroundings, ThroughApiserver
 from kubevitals.probes.health import read_health
 
 READYZ = "/readyz?verbose"
-_STORES = ("etcd", *(f"etcd-override-{number}" for number in range(8)))
-_SPELLINGS = (
-    name
-    for store in _STORES
-    for name in (store, store.replace("etcd", "etcd-readiness"), f"{store}-readiness")
-)
-_READYZ_WITHOUT_STORES = READYZ + "".join(f"&exclude={name}" for name in dict.fromkeys(_SPELLINGS))
+_OVERRIDES = range(8)
+_TWINS = ("etcd-readiness", *(f"etcd-override-readiness-{number}" for number in _OVERRIDES))
+_STORES = ("etcd", *(f"etcd-override-{number}" for number in _OVERRIDES))
+# Each store has two checks, and each waits 2 s for a dead store, so a sound apiserver can miss
+# our deadline. These ask for less and less.
+_QUESTIONS = [
+    READYZ + "".join(f"&exclude={name}" for name in names) for names in ((), _TWINS, _TWINS + _STORES)
+]
 
 
 class ApiserverProbe(ThroughApiserver):
@@ -27,14 +28,14 @@ class ApiserverProbe(ThroughApiserver):
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         if not after_failure:
             return await self._ask(READYZ, timeout)
-        # Each etcd check waits 2 s for a dead store, so a sound apiserver can miss our deadline.
-        whole, rest = await asyncio.gather(
-            self._ask(READYZ, timeout), self._ask(_READYZ_WITHOUT_STORES, timeout)
+        whole, *parts = await asyncio.gather(*(self._ask(path, timeout) for path in _QUESTIONS))
+        part = next(
+            (each for each in parts if isinstance(each.reply, HealthReply) and each.reply.checks), None
         )
-        if whole.reply or not isinstance(rest.reply, HealthReply) or not rest.reply.checks:
+        if whole.reply or part is None:
             return whole
-        problem = rest.problem or Problem(Reason.STORE_DOWN, f"its etcd checks take more than {timeout:g} s")
-        return replace(rest, problem=problem)
+        slow = Problem(Reason.STORE_DOWN, f"its etcd checks take more than {timeout:g} s")
+        return replace(part, problem=part.problem or slow)
 
     async def _ask(self, path: str, timeout: float) -> Observation:
         try:

@@ -43,9 +43,7 @@ def judge_store(store: Store, court: Court) -> Verdict:
         )
     finding = _allow_for_startup(finding, store, facts) if not raised else finding
     tolerance = membership.tolerance(store, members)
-    masked = finding.state is State.UNHEALTHY and any(
-        track and not track.problem for track in map(facts.track, store.apiservers)
-    )
+    masked = finding.state is State.UNHEALTHY and _an_apiserver_is_ready(store, facts)
     leader = membership.leader_of(store, facts)
     remarks = [prefixed(finding, members).message]
     if finding.state.works:
@@ -71,6 +69,17 @@ def judge_store(store: Store, court: Court) -> Verdict:
     }
     verdict = verdict_of(store, replace(finding, message="; ".join(filter(None, remarks))), members)
     return replace(verdict, leader=leader, details=details, samples=tuple(samples))
+
+
+def _an_apiserver_is_ready(store: Store, facts: Facts) -> bool:
+    """An answer from before the store failed masks nothing."""
+    failures = (
+        track.failing_since for track in map(facts.track, store.targets()) if track and track.failing_since
+    )
+    since = 0 if facts.one_shot else max(failures, default=0)
+    return any(
+        track and not track.problem and track.at > since for track in map(facts.track, store.apiservers)
+    )
 
 
 def _by_alarms(raised: set[str]) -> Finding | None:
