@@ -13,7 +13,7 @@ unit: .venv/.installed  ## The tests that need no lab
 	$(BIN)/pytest tests/unit $(ARGS)
 
 demo: programs  ## Break a real control plane and watch
-	$(LAB) $(BIN)/python -m lab.demo $(ARGS)
+	$(BIN)/python -m lab demo $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -1,8 +1,8 @@
-"""`python -m lab fetch` gets the programs; `python -m lab run COMMAND...` runs it in the sandbox."""
+"""Usage: python -m lab fetch | demo | run COMMAND..."""
 
 import sys
 
-from lab import LabError, programs, sandbox
+from lab import LabError, doorway, programs, sandbox
 
 try:
     match sys.argv[1:]:
@@ -11,6 +11,9 @@ try:
         case ["run", *command] if command:
             programs.find("ip")
             sys.exit(sandbox.run(command))
+        case ["demo", *arguments]:
+            with doorway.open_doorway():
+                sys.exit(sandbox.run([sys.executable, "-m", "lab.demo", *arguments]))
         case _:
             sys.exit(__doc__)
 except LabError as error:

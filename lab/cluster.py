@@ -17,6 +17,7 @@ from lab.heartbeats import Heartbeats
 from lab.network import Host, Network
 from lab.pki import Authority, Identity
 from lab.process import Process
+from lab.tunnels import EgressProxy, SshTunnel
 from lab.waiting import wait_for
 
 PORTS = {"kube-apiserver": 6443, "kube-scheduler": 10259, "kube-controller-manager": 10257}
@@ -36,6 +37,7 @@ class Shape:
     pods: bool = True
     loopback: bool = False  # bind and name things on 127.0.0.1, as kubeadm does
     quota: int = 2**31
+    tunnel: str = ""  # "proxy" or "ssh"
     apiserver_flags: Sequence[str] = ()
 
 
@@ -46,9 +48,11 @@ def minimal(**changes: object) -> Shape:
 
 
 class Cluster:
-    def __init__(self, shape: Shape, network: Network | None = None) -> None:
+    def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.network = network or Network()
+        self.network = Network()
+        self.proxy = EgressProxy(self.network) if shape.tunnel == "proxy" else None
+        self.ssh = SshTunnel(self.network) if shape.tunnel == "ssh" else None
         self.ca = Authority(self.network.folder / "pki")
         self.etcd_ca = Authority(self.network.folder / "etcd-pki")
         self.etcd_client = self.etcd_ca.issue("client")
@@ -58,7 +62,7 @@ class Cluster:
         self.apiservers = self.processes["kube-apiserver"]
         self.schedulers = self.processes["kube-scheduler"]
         self.controllers = self.processes["kube-controller-manager"]
-        self.heartbeats = Heartbeats(self.api)
+        self.heartbeats = Heartbeats(self.api, self.ca.issue("stand-in-kubelet"))
         self._signing_key = self.ca.issue("service-accounts")
         try:
             # Starting takes every core; two at once would starve the tests that run beside them.
@@ -120,6 +124,7 @@ class Cluster:
 
     def start_apiserver(self, host: Host) -> None:
         own = self.ca.issue(f"apiserver-{host.name}", host.ip, "127.0.0.1", "kubernetes.default.svc")
+        tunnel = self.proxy or self.ssh
         flags = [
             *self.etcd_flags(servers=True),
             f"--advertise-address={host.ip}",
@@ -136,6 +141,7 @@ class Cluster:
             f"--service-account-key-file={self._signing_key.cert}",
             f"--service-account-signing-key-file={self._signing_key.key}",
             "--service-cluster-ip-range=198.19.0.0/24",
+            *(tunnel.apiserver_flags if tunnel else ()),
             *self.shape.apiserver_flags,
         ]
         self._start("kube-apiserver", host, flags)
@@ -247,6 +253,8 @@ class Cluster:
             self.host(name).reconnect()
         for _, _, process in self._everything():
             process.mend()
+        if self.proxy:
+            self.proxy.process.mend()
         self.wait_until_well()
 
     def remove_host(self, name: str) -> None:

@@ -1,4 +1,4 @@
-"""Stands in for the kubelets of control-plane hosts: node Leases and mirror pods' readiness."""
+"""Stands in for kubelets: node Leases, mirror pods' readiness, and an `ok` on the kubelet's port."""
 
 import contextlib
 import threading
@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from lab import objects
+from lab import objects, standins
 from lab.api import Api
 from lab.network import Host
+from lab.pki import Identity
 from lab.process import Process
 
 PERIOD = 2
@@ -23,15 +24,16 @@ class _Machine:
 class Heartbeats:
     """A host that is cut off falls silent, and the real controller-manager marks its Node."""
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, serving: Identity) -> None:
+        self._api, self._serving = api, serving
         self._machines: dict[str, _Machine] = {}
         self._stopped = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def add_node(self, host: Host) -> None:
+    def add_node(self, host: Host, role: str = "control-plane") -> None:
         if host.name not in self._machines:
-            objects.create_node(self._api, host.name, host.ip, {"node-role.kubernetes.io/control-plane": ""})
+            host.start("kubelet", standins.command("kubelet", self._serving.cert, self._serving.key))
+            objects.create_node(self._api, host.name, host.ip, {f"node-role.kubernetes.io/{role}": ""})
             self._api.ensure(objects.NODE_LEASES, {"metadata": {"name": host.name}})
             self._machines[host.name] = _Machine(host)
 

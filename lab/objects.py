@@ -24,7 +24,7 @@ def ready_condition(status: str, reason: str = "") -> Json:
 
 def create_node(api: Api, name: str, ip: str, labels: Json | None = None, ready: str = "True") -> None:
     status = {
-        "addresses": [{"type": "InternalIP", "address": ip}, {"type": "Hostname", "address": name}],
+        "addresses": [{"type": "InternalIP", "address": ip}, {"type": "ExternalIP", "address": ip}],
         "conditions": [ready_condition(ready)],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
         "nodeInfo": {"bootID": "first-boot"},

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tempfile
 
@@ -13,6 +14,8 @@ from lab import CACHE, LabError
 KUBERNETES = {"1.21": "1.21.2", "1.32": "1.32.2", "1.34": "1.34.3"}
 CONDA = {
     "tools": ["etcd=3.4.16", "kubernetes-client=1.34.3", "kubernetes-helm=3", "actionlint", "openssh"],
+    # python-dbusmock needs these compiled bindings, so it gets a Python of its own.
+    "dbus": ["python=3.11", "dbus", "dbus-python", "pygobject"],
     **{
         minor: [f"kubernetes-server={release}", f"kubernetes-node={release}"]
         for minor, release in KUBERNETES.items()
@@ -28,6 +31,7 @@ DEBIAN = {
     "containerd": "containerd",
 }
 UNPACKED = CACHE / "debian"
+DBUSMOCK = CACHE / "dbusmock"
 
 
 class MissingProgram(LabError):
@@ -47,9 +51,9 @@ def library_path() -> str:
     return os.pathsep.join(str(UNPACKED / folder / triplet) for folder in ("usr/lib", "lib"))
 
 
-def find(program: str, kubernetes: str | None = None) -> str:
-    """The full path of a program, of one Kubernetes release if that is given."""
-    path = shutil.which(program, path=str(CACHE / kubernetes / "bin") if kubernetes else search_path())
+def find(program: str, bundle: str | None = None) -> str:
+    """The full path of a program; from one key of CONDA, such as a Kubernetes release, if that is given."""
+    path = shutil.which(program, path=str(CACHE / bundle / "bin") if bundle else search_path())
     if path is None:
         raise MissingProgram(f"{program} is missing: run `make programs`, or install it on PATH")
     return path
@@ -64,6 +68,9 @@ def fetch() -> None:
             print(f"Fetching {', '.join(specs)} from conda-forge", flush=True)
             asyncio.run(_install_conda(name, specs))
             stamp.write_text(str(specs))
+    if not DBUSMOCK.exists():
+        install = ["-m", "pip", "install", "--no-deps", f"--target={DBUSMOCK}", "python-dbusmock==0.38.1"]
+        subprocess.run([sys.executable, *install], check=True)
     missing = {package for name, package in DEBIAN.items() if not shutil.which(name, path=search_path())}
     if missing:
         _unpack_debian(sorted(missing))

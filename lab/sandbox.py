@@ -32,7 +32,7 @@ def run(command: list[str]) -> int:
     # Ctrl-C goes to the whole foreground group; the command inside decides when to stop.
     signal.signal(signal.SIGINT, lambda *_: None)
     init = [sys.executable, "-m", "lab.sandbox", *command]
-    return subprocess.run(["setpriv", "--pdeathsig", "KILL", *unshare, *init], check=False).returncode
+    return subprocess.call(["setpriv", "--pdeathsig", "KILL", *unshare, *init], close_fds=False)
 
 
 def _working_unshare() -> list[str]:
@@ -69,7 +69,7 @@ def _be_init(command: list[str]) -> int:
     """Reap orphans until the command ends; our exit then kills whatever is left."""
     _seal()
     signal.signal(signal.SIGINT, lambda *_: None)
-    child = subprocess.Popen(command)
+    child = subprocess.Popen(command, close_fds=False)
     while True:
         pid, status = os.wait()
         if pid == child.pid:

@@ -9,7 +9,8 @@ from lab.waiting import wait_for
 
 SHAPE = Shape()
 WELL = dict.fromkeys(
-    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events"), "healthy"
+    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events", "tunnel"),
+    "healthy",
 )
 
 

@@ -18,7 +18,7 @@ def test_scheduler_bound_to_loopback_on_another_host_is_not_reported_down(cluste
 
     leader = cluster.leader("kube-scheduler")
     assert status.replicas("kube-scheduler", "evidence") == {**dict.fromkeys(HOSTS, "pod"), leader: "lease"}
-    assert check(f"--kubeconfig={cluster.kubeconfig}").states == WELL
+    assert check(f"--kubeconfig={cluster.kubeconfig}").states == {**WELL, "tunnel": "healthy"}
 
 
 def test_three_apiservers_that_name_loopback_mean_three_members(serve):
@@ -49,7 +49,7 @@ def test_host_cut_off_degrades_its_components_then_its_replacement_leaves_no_tra
     assert [status.replicas(name)["cp3"] for name in COMPONENTS] == ["unhealthy"] * 4
     late = serve(config={"startup_grace": "1s"})
     assert late.expect(DEGRADED)["etcd-main"]["failure_tolerance"] == 0
-    assert check(f"--kubeconfig={cluster.kubeconfig}").states == DEGRADED
+    assert check(f"--kubeconfig={cluster.kubeconfig}").states == {**DEGRADED, "tunnel": "healthy"}
 
     old_address, new = cluster.host("cp3").ip, cluster.host("cp9")
     cluster.remove_host("cp3")

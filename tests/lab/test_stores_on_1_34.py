@@ -8,7 +8,8 @@ SHAPE = minimal(
     version="1.34", events=["ev1"], schedulers=["cp1"], controllers=["cp1"], loopback=True, quota=2**24
 )
 WELL = dict.fromkeys(
-    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events"), "healthy"
+    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events", "tunnel"),
+    "healthy",
 )
 
 
@@ -20,8 +21,8 @@ def test_dead_events_store_carries_the_outage_and_the_apiserver_is_only_degraded
     cluster.events.members["ev1"].kill()
 
     for exporter in exporters:
-        status = exporter.expect({**WELL, "etcd-events": "unhealthy", "kube-apiserver": "degraded"})
-        assert status["etcd-events"]["masked"] is False
+        down = {**WELL, "etcd-events": "unhealthy", "kube-apiserver": "degraded"}
+        exporter.expect(down, lambda status: not status["etcd-events"]["masked"])
     assert "[-]etcd-override-0" in cluster.readyz("cp1").text
 
 

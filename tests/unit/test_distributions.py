@@ -1,5 +1,6 @@
 """Pods written from each distribution's published shape. Only kubeadm's shape also runs in the lab."""
 
+# ruff: noqa: E501
 import pytest
 
 from kubevitals.config.settings import EtcdSettings, Settings, TlsSettings

@@ -117,6 +117,16 @@ class EtcdSettings(Section, frozen=True, kw_only=True):
             raise ValueError("tls.insecure_skip_verify is not supported for etcd; give tls.ca_file")
 
 
+class TunnelSettings(Section, frozen=True, kw_only=True):
+    canary: Annotated[
+        Literal["auto", "pod", "node", "off"],
+        doc("`pod` reads one byte of our pods' logs; `node` needs `nodes/proxy`; `auto` tries both in turn."),
+    ] = "auto"
+    startup_grace: Annotated[Duration, doc("How long a tunnel that never worked is `starting`.")] = Duration(
+        300
+    )
+
+
 class Settings(Section, frozen=True, kw_only=True):
     interval: Annotated[Duration, doc("Time between probes of a target.")] = Duration(5)
     timeout: Annotated[Duration, doc("Deadline for one whole probe.")] = Duration(3)
@@ -128,6 +138,7 @@ class Settings(Section, frozen=True, kw_only=True):
     ignore: Annotated[tuple[str, ...], doc("Components to leave out, such as one removed on purpose.")] = ()
     components: Annotated[tuple[ComponentSettings, ...], doc("Your own, beside the built-in ones.")] = ()
     etcd: EtcdSettings = EtcdSettings()
+    tunnel: TunnelSettings = TunnelSettings()
 
     def __post_init__(self) -> None:
         self.require_positive("interval", "timeout")

@@ -21,11 +21,13 @@ from kubevitals.model import addresses
 from kubevitals.model.facts import Inventory
 from kubevitals.model.objects import Container, Query
 from kubevitals.model.plan import Component, Presence, Replica, Replicated
-from kubevitals.model.states import Kind
+from kubevitals.model.states import EVENTS_STORE, KONNECTIVITY_AGENT, KONNECTIVITY_SERVER, MAIN_STORE, Kind
 from kubevitals.model.targets import UNVERIFIED, HttpTarget, Tls
 from kubevitals.model.text import clean
 
 _BUILTINS = {each.name: each for each in (catalog.APISERVERS, *catalog.ELECTED)}
+_KINDS = dict.fromkeys((MAIN_STORE, EVENTS_STORE), Kind.ETCD)
+_KINDS |= dict.fromkeys((KONNECTIVITY_SERVER, KONNECTIVITY_AGENT), Kind.TUNNEL)
 
 
 def query_for(wanted: ComponentSettings) -> Query | None:
@@ -42,7 +44,7 @@ def bare(
     builtin = _BUILTINS.get(name)
     return Replicated(
         name=name,
-        kind=Kind.CONTROL_PLANE if builtin else Kind.ETCD if name.startswith("etcd-") else Kind.CUSTOM,
+        kind=Kind.CONTROL_PLANE if builtin else _KINDS.get(name, Kind.CUSTOM),
         impact=builtin.impact if builtin else "",
         replicas=replicas,
         sources=sources,

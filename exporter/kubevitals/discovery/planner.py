@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from kubevitals.config.settings import Settings
-from kubevitals.discovery import catalog, layouts
+from kubevitals.discovery import catalog, konnectivity, layouts, tunnel
 from kubevitals.discovery.controlplane import find_apiservers, find_elected
 from kubevitals.discovery.custom import bare, find_custom, query_for
 from kubevitals.discovery.stores import StoreFinder
@@ -21,6 +21,8 @@ def queries(settings: Settings, namespace: str, plan: Plan) -> set[Query]:
         catalog.SYSTEM_LEASES,
         catalog.APISERVER_ENDPOINTS,
         *catalog.pod_queries(namespace),
+        *konnectivity.QUERIES,
+        *tunnel.queries(settings.tunnel, namespace),
         *filter(None, map(query_for, settings.components)),
         *(election.leases for election in elections if election),
     }
@@ -30,10 +32,11 @@ def discover(settings: Settings, inventory: Inventory, previous: Plan) -> Plan:
     notes: list[str] = []
     found = {each.name: each for each in _built_in(settings, inventory, previous, notes) if each}
     for wanted in settings.components:
-        found.pop(wanted.name, None)
         if custom := find_custom(wanted, inventory, previous.get(wanted.name)):
             found[wanted.name] = custom
-        elif wanted.name not in settings.expect:
+            continue
+        found.pop(wanted.name, None)
+        if wanted.name not in settings.expect:
             notes.append(
                 f"Nothing has matched {wanted.name} yet. List it under `expect` if that is an outage."
             )
@@ -53,10 +56,13 @@ def _built_in(
     if not inventory.server:
         return [*StoreFinder(settings.etcd, inventory, claims, None).find(previous)]
     apiservers = find_apiservers(inventory, previous.get(catalog.APISERVERS.name))
+    parts = konnectivity.find_parts(inventory, previous)
     return [
         *StoreFinder(settings.etcd, inventory, claims, apiservers).find(previous),
         replace(apiservers, disagreement=layouts.disagreement(claims)),
         *(find_elected(each, inventory, previous.get(each.name)) for each in catalog.ELECTED),
+        *parts,
+        tunnel.find_tunnel(settings.tunnel, inventory, apiservers, has_konnectivity=bool(parts)),
     ]
 
 

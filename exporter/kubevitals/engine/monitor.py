@@ -32,7 +32,7 @@ class Monitor:
         self._settings, self._access, self._node_name = settings, access, node_name
         self._client = Client(access) if access else None
         self._mirror = Mirror(self._client)
-        surroundings = Surroundings(access, lambda: self._namespace)
+        surroundings = self._surroundings = Surroundings(access, lambda: self._namespace, lambda: self._plan)
         self._runner = Runner(
             lambda target: probe_for(target, surroundings), settings.interval, settings.timeout
         )
@@ -62,9 +62,10 @@ class Monitor:
 
     async def look_once(self) -> Snapshot:
         """Steps until nothing is awaited, or time is up."""
+        self._surroundings.one_shot = True
         deadline = time.monotonic() + max(CHECK_SECONDS, 4 * self._settings.timeout)
         while True:
-            replanned = self.step(one_shot=True)
+            replanned = self.step()
             if self.snapshot and (
                 time.monotonic() > deadline or not (replanned or self._awaits(self.snapshot))
             ):
@@ -77,7 +78,7 @@ class Monitor:
         unanswered = self._targets - self._runner.tracks.keys()
         return bool(unanswered) or Reason.PENDING in reasons or bool(self._mirror.awaited())
 
-    def step(self, *, one_shot: bool = False) -> bool:
+    def step(self) -> bool:
         """Publish a new snapshot. Returns whether the plan had to be made again."""
         replanned = self._discover()
         if self._client:
@@ -89,7 +90,7 @@ class Monitor:
         # Verdicts on half an inventory could resolve a page that should stay open.
         listing = self._mirror.awaited() - {NODES} and time.monotonic() - self._started < FIRST_LIST_SECONDS
         if self.snapshot or not listing:
-            self._publish(one_shot)
+            self._publish(self._surroundings.one_shot)
         return replanned
 
     def _discover(self) -> bool:
@@ -140,5 +141,10 @@ class Monitor:
             components=verdicts,
             notes=self._plan.notes,
             changes=tuple(self._chronicle.changes),
-            samples=(*self._runner.samples(), *self._mirror.samples(), *self._chronicle.samples()),
+            samples=(
+                *self._runner.samples(),
+                *self._mirror.samples(),
+                *self._chronicle.samples(),
+                *self._surroundings.samples(),
+            ),
         )

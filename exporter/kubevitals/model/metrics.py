@@ -86,6 +86,27 @@ ETCD_MASKED = _gauge(
     "etcd_failure_masked", "component", "1 while the store is down and an apiserver reports ready."
 )
 
+TUNNEL_INFO = _gauge("tunnel_info", "type", "Always 1. The type is ssh, konnectivity, other or direct.")
+TUNNEL_SYNC_AGE = _gauge(
+    "tunnel_sync_age_seconds",
+    "replica sync",
+    "traffic: since a request crossed. nodes, ssh_key: the SSH tunneler's own ages, once revealed.",
+)
+TUNNEL_SYNCED = _gauge(
+    "tunnel_synced", "replica", "0 until a request has crossed; the age then counts from our first try."
+)
+TUNNEL_ROUND_TRIP = _histogram("tunnel_round_trip_seconds", "", "How long requests that crossed took.")
+TUNNEL_NODES = _gauge("tunnel_nodes", "replica state", "Ready nodes that are proven, cut_off or unproven.")
+KONNECTIVITY_AGENTS = _gauge("konnectivity_connected_agents", "replica", "Agents connected to a server.")
+KONNECTIVITY_SERVERS = _gauge(
+    "konnectivity_connected_servers", "replica", "Servers that an agent is connected to."
+)
+KONNECTIVITY_DIAL_FAILURES = _counter(
+    "konnectivity_dial_failures_total",
+    "component replica reason",
+    "Failed dials, as the replica counts them.",
+)
+
 
 def declared() -> list[Metric]:
     return [value for value in globals().values() if isinstance(value, Metric)]

@@ -38,6 +38,27 @@ class EtcdReply(Reply, frozen=True, kw_only=True):
     members: tuple[Member, ...] = ()
 
 
+class CanaryReply(Reply, frozen=True, kw_only=True):
+    nothing_to_ask: Problem | None = None
+    crossed_at: float | None = None  # when a request last crossed
+    proven: int = 0  # Ready nodes whose latest request crossed
+    cut_off: tuple[tuple[str, str], ...] = ()  # node, and what its request ran into
+    dead: bool = False  # nodes are cut off, and nothing crosses
+    doubted: int = 0  # nodes that fail, whose kubelets may be the cause
+
+
+class SshSyncReply(Reply, frozen=True):
+    """The SSH tunneler reveals an age only once it is too great."""
+
+    nodes_age: int | None = None
+    key_age: int | None = None
+
+
+class KonnectivityReply(HealthReply, frozen=True):
+    connections: float | None = None  # a server's agents, or an agent's servers
+    dial_failures: tuple[tuple[str, float], ...] = ()
+
+
 class Observation(Struct, frozen=True, kw_only=True):
     problem: Problem | None = None
     reply: Reply | None = None  # present whenever the target answered, even with bad news

@@ -1,11 +1,13 @@
 """What discovery found: components, their replicas, and the ways to learn about each."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
-from kubevitals.model.objects import Query
+from kubevitals.model.objects import Pod, Query
 from kubevitals.model.observations import Member
 from kubevitals.model.states import Kind
-from kubevitals.model.targets import ApiserverTarget, EtcdTarget, StoreReadTarget, Target
+from kubevitals.model.targets import ApiserverTarget, EtcdTarget, SshSyncTarget, StoreReadTarget, Target
 
 
 class Presence(Struct, frozen=True):
@@ -85,6 +87,33 @@ class Store(Component, frozen=True, kw_only=True):
 
     def targets(self) -> list[Target]:
         return [*self.endpoints, *self.reads]
+
+
+class Konnectivity(Replicated, frozen=True, kw_only=True):
+    total: int  # `replicas` is a sample of this many
+
+
+class Itinerary(Struct, frozen=True, kw_only=True):
+    """Where the canary may go."""
+
+    methods: tuple[str, ...] = ()  # of "pod" and "node", in order of preference
+    nodes: tuple[str, ...] = ()  # the Ready ones
+    pods: Mapping[str, Pod] = {}  # one of ours, by Ready node
+    tunnelled: bool = False
+
+
+class Tunnel(Component, frozen=True, kw_only=True):
+    type: str
+    paths: tuple[Replica, ...]  # one through each apiserver
+    entrance: Replica
+    itinerary: Itinerary
+    grace: float
+    ssh_syncs: Mapping[str, SshSyncTarget] = {}  # by path
+    keys_can_sync: bool = False
+
+    def targets(self) -> list[Target]:
+        canaries = (path.target for path in (*self.paths, self.entrance) if path.target)
+        return [*(canaries if self.itinerary.methods else ()), *self.ssh_syncs.values()]
 
 
 class Plan(Struct, frozen=True):

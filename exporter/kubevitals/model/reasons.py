@@ -121,6 +121,28 @@ class Reason(StrEnum):
         "Give every apiserver the same --etcd-servers-overrides.",
     )
 
+    # The way from the apiserver to the nodes.
+    NO_TRAFFIC = (
+        "no_traffic",
+        "No request reaches any node.",
+        "Check the tunnel's server and agents, or the firewall before the kubelets' port.",
+    )
+    NODES_CUT_OFF = (
+        "nodes_cut_off",
+        "Requests do not reach some nodes whose kubelets are alive.",
+        "Check the tunnel's agents on the nodes named, and the firewall before their kubelets' port.",
+    )
+    TRAFFIC_UNPROVEN = (
+        "traffic_unproven",
+        "We have no way to send a request to a node.",
+        "Run a kubevitals pod and let us read its log, or set `namespace` to where one runs.",
+    )
+    SYNC_STALE = (
+        "sync_stale",
+        "The SSH tunneler has not refreshed its nodes or its key.",
+        "Search the apiserver's log for `ssh`, and check its rights with the cloud provider.",
+    )
+
 
 class Problem(Struct, frozen=True):
     """A reason, and the particulars for a person."""

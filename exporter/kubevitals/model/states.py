@@ -51,3 +51,5 @@ TUNNEL = "tunnel"
 KONNECTIVITY_SERVER = "konnectivity-server"
 KONNECTIVITY_AGENT = "konnectivity-agent"
 KUBELET = "kubelet"
+
+SSH_CHECK = "SSH Tunnel Check"

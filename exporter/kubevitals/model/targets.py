@@ -47,3 +47,18 @@ class StoreReadTarget(Target, frozen=True):
     server: str | None
     group: str
     resource: str
+
+
+class CanaryTarget(Target, frozen=True):
+    """Small requests to nodes through an apiserver, and so through its tunnel."""
+
+    server: str | None
+
+
+class SshSyncTarget(Target, frozen=True):
+    server: str | None
+
+
+class KonnectivityTarget(Target, frozen=True):
+    url: str  # of the health port, with no path
+    admin_url: str | None = None  # where old versions keep their metrics, if we can get there

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, Self
 
 import aiohttp
@@ -60,6 +60,7 @@ class Channel:
         self._proxy = proxy
         self._session: aiohttp.ClientSession | None = None
         self._socket: socket.socket | None = None
+        self._under_way: set[Callable[[Failure], None]] = set()
 
     async def fetch(self, request: Request, timeout: float, limit: int = limits.REPLY_BYTES) -> Response:
         """Raises Failure."""
@@ -83,11 +84,14 @@ class Channel:
         """The reply as it arrives, and the deadline's timer, for a long-lived stream to cancel."""
         overdue: list[Failure] = []
 
-        def expire() -> None:
-            overdue.append(self._silence(timeout))  # now, before cancelling closes the socket
-            deadline.reschedule(0)
+        def give_up(failure: Failure) -> None:
+            if not overdue:
+                overdue.append(failure)
+                deadline.reschedule(0)
 
-        timer = asyncio.get_running_loop().call_later(timeout, expire)
+        # The socket is looked at first, because cancelling the request closes it.
+        timer = asyncio.get_running_loop().call_later(timeout, lambda: give_up(self._silence(timeout)))
+        self._under_way.add(give_up)
         try:
             async with asyncio.timeout(None) as deadline:
                 with self._naming_failures():
@@ -97,6 +101,7 @@ class Channel:
             raise overdue[0] from None
         finally:
             timer.cancel()
+            self._under_way.discard(give_up)
 
     def _send(self, request: Request) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         self._session = self._session or self._open()
@@ -164,6 +169,9 @@ class Channel:
         return silence(self.address, seconds, resolved=bool(self._socket or self._proxy), connected=connected)
 
     async def close(self) -> None:
+        # aiohttp would leave them waiting on a connection that no longer exists.
+        for give_up in self._under_way:
+            give_up(Failure(Reason.CONNECTION_LOST, f"we gave up on {self.address}"))
         session, self._session, self._socket = self._session, None, None
         if session:
             await session.close()

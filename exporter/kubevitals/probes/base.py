@@ -1,12 +1,14 @@
 """The one shape of a probe."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from kubevitals.kube.connection import Connection
 from kubevitals.kube.kubeconfig import Access
+from kubevitals.model.metrics import LATENCY_BOUNDS, Histogram, Metric, Sample
 from kubevitals.model.observations import Observation
+from kubevitals.model.plan import Plan
 
 
 class Probe(Protocol):
@@ -23,6 +25,15 @@ class Surroundings:
 
     access: Access | None
     namespace: Callable[[], str]
+    plan: Callable[[], Plan] = Plan  # for what changes too often to be a part of a target
+    one_shot: bool = False
+    histograms: dict[Metric, Histogram] = field(default_factory=dict)
+
+    def observe(self, metric: Metric, seconds: float) -> None:
+        self.histograms.setdefault(metric, Histogram(LATENCY_BOUNDS)).observe(seconds)
+
+    def samples(self) -> list[Sample]:
+        return [metric(histogram) for metric, histogram in self.histograms.items()]
 
 
 class ThroughApiserver:

@@ -3,10 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from kubevitals.model.targets import ApiserverTarget, EtcdTarget, HttpTarget, StoreReadTarget, Target
+from kubevitals.model.targets import (
+    ApiserverTarget,
+    CanaryTarget,
+    EtcdTarget,
+    HttpTarget,
+    KonnectivityTarget,
+    SshSyncTarget,
+    StoreReadTarget,
+    Target,
+)
 from kubevitals.probes.apiserver import ApiserverProbe
 from kubevitals.probes.base import Probe, Surroundings
+from kubevitals.probes.canary import CanaryProbe
 from kubevitals.probes.health import HttpProbe
+from kubevitals.probes.konnectivity import KonnectivityProbe
+from kubevitals.probes.ssh import SshSyncProbe
 from kubevitals.probes.store_read import StoreReadProbe
 
 
@@ -21,6 +33,9 @@ PROBES: dict[type[Target], Callable[[Any, Surroundings], Probe]] = {
     ApiserverTarget: ApiserverProbe,
     StoreReadTarget: StoreReadProbe,
     EtcdTarget: _etcd_probe,
+    CanaryTarget: CanaryProbe,
+    SshSyncTarget: SshSyncProbe,
+    KonnectivityTarget: KonnectivityProbe,
 }
 
 

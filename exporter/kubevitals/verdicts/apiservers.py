@@ -5,15 +5,13 @@ from msgspec.structs import replace
 from kubevitals.model.observations import HealthReply
 from kubevitals.model.plan import Apiservers, Replica
 from kubevitals.model.reasons import Problem, Reason
-from kubevitals.model.states import Evidence, State
+from kubevitals.model.states import SSH_CHECK, Evidence, State
 from kubevitals.model.verdicts import Verdict
 from kubevitals.verdicts import leases
 from kubevitals.verdicts.components import prefixed, sum_up, verdict_of
 from kubevitals.verdicts.court import Court
 from kubevitals.verdicts.leases import Pulse
 from kubevitals.verdicts.replicas import Finding, broken, by_pod, by_probe, conclude, weigh, well
-
-SSH_CHECK = "SSH Tunnel Check"
 
 
 def judge_apiservers(component: Apiservers, court: Court) -> Verdict:

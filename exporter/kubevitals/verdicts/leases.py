@@ -56,11 +56,6 @@ def writes(facts: Facts) -> Pulse | None:
     return Pulse.BEATING if looks_recent else Pulse.TOO_SOON
 
 
-def host_of(holder: str) -> str:
-    """Leaders call themselves <hostname>_<uuid>."""
-    return holder.partition("_")[0]
-
-
 def same_host(one: str, other: str) -> bool:
     """A Node's name may be the hostname with or without its domain."""
     one, other = one.lower(), other.lower()

@@ -123,6 +123,10 @@ def allow_for_startup(finding: Finding, facts: Facts, *, worked: bool, young: bo
     return finding
 
 
+def about(name: str, finding: Finding) -> ReplicaVerdict:
+    return ReplicaVerdict(name, finding.state, finding.reason, finding.evidence, finding.message)
+
+
 def conclude(component: str, replica: Replica, finding: Finding, facts: Facts) -> ReplicaVerdict:
     track, pod = facts.track(replica.target), replica.pod
     if finding.state is not State.HEALTHY:

@@ -14,6 +14,7 @@ from kubevitals.verdicts.court import Court, as_staleness
 from kubevitals.verdicts.leases import Pulse
 from kubevitals.verdicts.replicas import (
     Finding,
+    about,
     allow_for_startup,
     broken,
     by_pod,
@@ -30,9 +31,13 @@ class Leadership(Struct, frozen=True):
     holder: str = ""
     renewed_at: float | None = None  # when we saw that happen
 
+    @property
+    def host(self) -> str:
+        """Leaders call themselves <hostname>_<uuid>."""
+        return clean(self.holder.partition("_")[0], 200)
+
     def is_held_by(self, replica: Replica) -> bool:
-        host = leases.host_of(self.holder)
-        return leases.same_host(host, replica.node) or leases.same_host(host, replica.name)
+        return leases.same_host(self.host, replica.node) or leases.same_host(self.host, replica.name)
 
 
 def judge_replicated(component: Replicated, court: Court) -> Verdict:
@@ -49,18 +54,15 @@ def judge_replicated(component: Replicated, court: Court) -> Verdict:
         for each in component.replicas
     ]
     if leadership and leadership.holder and not holder and _needs_stand_in(leadership, replicas):
-        lone = Replica(name=clean(leases.host_of(leadership.holder), 200))
         finding = allow_for_startup(leadership.finding, facts, worked=worked, young=False)
-        replicas.append(
-            ReplicaVerdict(lone.name, finding.state, finding.reason, finding.evidence, finding.message)
-        )
+        replicas.append(about(leadership.host, finding))
     finding = sum_up(replicas, worked=worked) if replicas else _without_replicas(component, leadership, court)
     if leadership and replicas and _overrules(leadership.finding, finding):
         young = not leadership.holder and finding.state is State.STARTING
         finding = allow_for_startup(prefixed(leadership.finding, replicas), facts, worked=worked, young=young)
     verdict = verdict_of(component, finding, replicas)
     if leadership and leadership.holder and leadership.finding.state is State.HEALTHY and finding.state.works:
-        name = holder.name if holder else clean(leases.host_of(leadership.holder), 200)
+        name = holder.name if holder else leadership.host
         return replace(
             verdict, leader=Leader(name, leadership.holder), message=f"{verdict.message}; leader {name}"
         )
