@@ -207,6 +207,15 @@ class Cluster:
         path = self.network.folder / f"kubeconfig-{abs(hash(text))}"
         return path if path.exists() else self.network.write(path.name, text)
 
+    def grant(self, user: str, rules: list[Json]) -> None:
+        rbac = "/apis/rbac.authorization.k8s.io/v1"
+        self.api.ensure(f"{rbac}/clusterroles", {"metadata": {"name": user}, "rules": rules})
+        binding = {
+            "roleRef": {"kind": "ClusterRole", "name": user},
+            "subjects": [{"kind": "User", "name": user}],
+        }
+        self.api.ensure(f"{rbac}/clusterrolebindings", {"metadata": {"name": user}, **binding})
+
     def leader(self, component: str) -> str:
         """The host that holds the component's Lease."""
         return str(self.api.get(f"{LEADER_LEASES}/{component}")["spec"]["holderIdentity"]).partition("_")[0]

@@ -4,6 +4,7 @@ import pytest
 
 from lab.cluster import Cluster
 from lab.monitoring import Prometheus
+from tests.support.agents import WatchedNode
 from tests.support.scraped import ScrapedExporter
 
 
@@ -36,3 +37,16 @@ def serve(cluster, prometheus):
     for exporter in started:
         exporter.process.kill()
         assert "Traceback" not in exporter.process.output()
+
+
+@pytest.fixture
+def new_node(cluster):
+    made = []
+
+    def make(**options):
+        made.append(WatchedNode(cluster, **options))
+        return made[-1]
+
+    yield make
+    for node in made:
+        node.close()

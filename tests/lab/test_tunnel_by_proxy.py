@@ -117,17 +117,7 @@ def test_dead_kubelet_is_not_a_dead_tunnel(serve, kubelets):
 
 
 def test_with_no_right_to_ask_traffic_is_unproven_and_has_no_age(cluster, serve):
-    role = {
-        "metadata": {"name": "lister"},
-        "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}],
-    }
-    binding = {
-        "metadata": {"name": "lister"},
-        "roleRef": {"kind": "ClusterRole", "name": "lister"},
-        "subjects": [{"kind": "User", "name": "lister"}],
-    }
-    cluster.api.create("/apis/rbac.authorization.k8s.io/v1/clusterroles", role)
-    cluster.api.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
+    cluster.grant("lister", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}])
 
     exporter = serve(kubeconfig=cluster.kubeconfig_for(cluster.ca.issue("lister")))
 

@@ -3,7 +3,8 @@
 # ruff: noqa: E501
 import pytest
 
-from kubevitals.config.settings import EtcdSettings, Settings, TlsSettings
+from kubevitals.config.section import TlsSettings
+from kubevitals.config.settings import EtcdSettings, Settings
 from kubevitals.model.observations import Member
 from kubevitals.model.targets import StoreReadTarget
 from tests.support.world import container, plan, pod, static, targets

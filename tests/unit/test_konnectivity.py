@@ -77,7 +77,9 @@ async def test_parts_report_their_readiness_connections_and_dial_failures(captur
 
 
 async def test_old_server_has_other_paths_ports_and_names():
-    metrics = "konnectivity_network_proxy_server_ready_backend_connections 7\nkonnectivity_network_proxy_server_ready_backends{\n"
+    metrics = "PREFIX_ready_backend_connections 7\nPREFIX_ready_backends{\n".replace(
+        "PREFIX", "konnectivity_network_proxy_server"
+    )
 
     result = await judged("konnectivity-server", {"/ready": (200, "ok")}, {"/metrics": (200, metrics)})
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports its own parts, so that the agent stays small."""
 
+import socket
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +13,8 @@ from kubevitals import __version__
 from kubevitals.cli import setup
 from kubevitals.cli.logs import set_up_logs
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.loading import Sources
+from kubevitals.config.loading import Sources, load_settings
+from kubevitals.kube.kubeconfig import find_cluster
 
 F = TypeVar("F", bound=Callable[..., Any])
 BAD_USAGE = 64
@@ -121,6 +123,28 @@ def serve(
     settings = load()
     monitor = Monitor(settings, setup.cluster_to_watch(settings, kubeconfig, context), node_name)
     setup.run(Daemon("serve", monitor, load).run(address))
+
+
+@cli.command()
+@_common("info")
+@_web(10371)
+def agent(
+    address: str,
+    kubeconfig: Path | None,
+    context: str | None,
+    node_name: str,
+    log_level: str,
+    log_format: str,
+    config_file: Path | None,
+) -> None:
+    """Watch this node's kubelet, and repair it if the configuration says so."""
+    from kubevitals.cli.daemon import Daemon
+    from kubevitals.watchdog.agent import Agent
+
+    set_up_logs(log_level, log_format)
+    load = partial(load_settings, Sources(config_file=config_file))
+    worker = Agent(load(), find_cluster(kubeconfig, context), node_name or socket.gethostname().lower())
+    setup.run(Daemon("agent", worker, load).run(address))
 
 
 @cli.group()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,15 +13,17 @@ from kubevitals.model import metrics
 from kubevitals.model.facts import LeaseSight, LeaseView
 from kubevitals.model.metrics import Sample
 from kubevitals.model.objects import NODES, Lease, Node, Query
-from kubevitals.model.reasons import Problem, Reason
+from kubevitals.model.reasons import Problem
 
 # Leaders renew every 2 s, so this much silence is news, and a list of one namespace's Leases is small.
 _LEASE_PACE = Pace(silence=5, deadline=5, relist=True)
 
 
 class Mirror:
-    def __init__(self, client: Client | None) -> None:
-        self._client = client
+    def __init__(
+        self, client: Client | None, on_node: Callable[[Node | None, Node | None, bool], None]
+    ) -> None:
+        self._client, self._on_node = client, on_node
         self._watches: dict[Query, Watch[Any]] = {}
         self._tasks: dict[Query, asyncio.Task[None]] = {}
         self._sights: dict[Query, dict[str, LeaseSight]] = {}
@@ -38,6 +40,8 @@ class Mirror:
             watch = self._watches[query] = Watch(self._client, query, RESOURCES[query.resource], pace)
             if query.resource == "leases":
                 watch.on_change = partial(_note_lease, self._sights.setdefault(query, {}))
+            elif query == NODES:
+                watch.on_change = self._on_node
             self._tasks[query] = asyncio.create_task(watch.run(), name=f"watch {query.resource}")
 
     async def close(self) -> None:
@@ -78,8 +82,7 @@ class Mirror:
         return {query: problem for query, watch in self._watches.items() if (problem := watch.blindness)}
 
     def awaited(self) -> set[Query]:
-        """Watches that have neither answered nor failed yet."""
-        return {query for query, problem in self.blind().items() if problem.reason is Reason.PENDING}
+        return {query for query, watch in self._watches.items() if watch.is_awaited}
 
     def samples(self) -> Iterator[Sample]:
         oldest: dict[str, float] = {}

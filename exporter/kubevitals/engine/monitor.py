@@ -5,21 +5,22 @@ import time
 
 from kubevitals.config.settings import Settings
 from kubevitals.discovery import planner
-from kubevitals.engine.chronicle import Chronicle
 from kubevitals.engine.lessons import Lessons
 from kubevitals.engine.mirror import Mirror
 from kubevitals.engine.runner import Runner
 from kubevitals.kube.client import Client
 from kubevitals.kube.kubeconfig import Access
 from kubevitals.model.facts import Facts, Inventory
-from kubevitals.model.objects import NODES
+from kubevitals.model.objects import NODES, Node
 from kubevitals.model.plan import Plan
 from kubevitals.model.reasons import Reason
 from kubevitals.model.targets import ApiserverTarget, Target
 from kubevitals.model.verdicts import Snapshot
 from kubevitals.probes.base import Surroundings
 from kubevitals.probes.registry import probe_for
+from kubevitals.verdicts.chronicle import Chronicle
 from kubevitals.verdicts.judge import judge
+from kubevitals.verdicts.nodes import NodeHistory
 
 TICK_SECONDS = 0.5
 FIRST_LIST_SECONDS = 6  # how long the first verdicts wait for the first lists
@@ -31,7 +32,8 @@ class Monitor:
         self.snapshot: Snapshot | None = None
         self._settings, self._access, self._node_name = settings, access, node_name
         self._client = Client(access) if access else None
-        self._mirror = Mirror(self._client)
+        self._nodes = NodeHistory()
+        self._mirror = Mirror(self._client, self._note_node)
         surroundings = self._surroundings = Surroundings(access, lambda: self._namespace, lambda: self._plan)
         self._runner = Runner(
             lambda target: probe_for(target, surroundings), settings.interval, settings.timeout
@@ -50,6 +52,15 @@ class Monitor:
     @property
     def _namespace(self) -> str:
         return self._settings.namespace or (self._access.namespace if self._access else "default")
+
+    def _cluster_time(self) -> float:
+        return self._client.clock.now() if self._client else time.time()
+
+    def _note_node(self, old: Node | None, new: Node | None, listed: bool) -> None:
+        if new:
+            self._nodes.see(new, time.monotonic(), self._cluster_time(), after_gap=listed)
+        elif old:
+            self._nodes.forget(old.name)
 
     def reconfigure(self, settings: Settings) -> None:
         self._settings, self._inventory = settings, None
@@ -122,7 +133,7 @@ class Monitor:
     def _publish(self, one_shot: bool) -> None:
         facts = Facts(
             now=time.monotonic(),
-            cluster_time=self._client.clock.now() if self._client else time.time(),
+            cluster_time=self._cluster_time(),
             started=self._started,
             one_shot=one_shot,
             startup_grace=self._settings.startup_grace,
@@ -140,6 +151,7 @@ class Monitor:
             made_at=facts.now,
             components=verdicts,
             notes=self._plan.notes,
+            nodes=self._nodes.report(facts, self._settings.nodes.toggle_window) if self._client else None,
             changes=tuple(self._chronicle.changes),
             samples=(
                 *self._runner.samples(),

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from kubevitals.config.documents import read_document
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.settings import check_url
+from kubevitals.config.section import check_url
 from kubevitals.kube.logins import ExecPlugin, Login, StaticLogin, TokenFile
 from kubevitals.model import addresses, limits
 from kubevitals.model.reasons import Failure

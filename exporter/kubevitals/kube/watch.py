@@ -74,13 +74,18 @@ class Watch(Generic[T]):
             return self._problem or Problem(Reason.PENDING, f"{self.query.resource} are not listed yet")
         return self._problem if time.monotonic() - self._failing_since > FORGIVEN_SECONDS else None
 
+    @property
+    def is_awaited(self) -> bool:
+        """It has neither answered nor failed yet."""
+        return self.confirmed_at is None and self._problem is None
+
     async def run(self) -> None:
         failures = 0
         while True:
             began, pause = time.monotonic(), 0.0
             try:
                 if not self._version or self._pace.relist:
-                    await self._list()
+                    await self.list()
                 await self._follow()
             except Exception as error:
                 pause = self._note_failure(error)
@@ -121,7 +126,8 @@ class Watch(Generic[T]):
         given = {name: value for name, value in parameters.items() if value}
         return f"{self._resource.api}{scope}/{query.resource}?{urlencode(given)}"
 
-    async def _list(self) -> None:
+    async def list(self) -> None:
+        """Replace the whole copy. Raises Failure."""
         found: dict[str, T] = {}
         more = ""
         while True:

@@ -107,6 +107,28 @@ KONNECTIVITY_DIAL_FAILURES = _counter(
     "Failed dials, as the replica counts them.",
 )
 
+OUTAGE_BOUNDS = (1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 21600.0)
+NODE_READY = _gauge("node_ready", "node", "1 while the node is Ready.")
+NODE_RECENT_TOGGLES = _gauge("node_ready_recent_toggles", "node", "Returns to Ready inside the window.")
+NODE_TOGGLES = _counter("node_ready_toggles_total", "node", "Returns to Ready that we have seen.")
+NODE_IP_MISSING = _gauge(
+    "node_internal_ip_missing",
+    "node",
+    "1 for a node that lost its InternalIP, or is Ready with no IP at all.",
+)
+NODE_OUTAGES = _histogram("node_not_ready_duration_seconds", "", "Lengths of nodes' finished outages.")
+
+KUBELET_FAILURES = _gauge(
+    "kubelet_consecutive_failures", "node", "Agent: failed polls of the kubelet in a row."
+)
+REPAIRS = _counter(
+    "repairs_total", "node action outcome", "Agent: repairs by outcome (done, failed, dry_run, withheld)."
+)
+REPAIR_BUDGET = _gauge(
+    "repair_budget_remaining", "node action", "Agent: attempts left in the action's window."
+)
+REPAIR_LEDGER_OK = _gauge("repair_ledger_ok", "node", "Agent: 0 while the ledger cannot be read or written.")
+
 
 def declared() -> list[Metric]:
     return [value for value in globals().values() if isinstance(value, Metric)]

@@ -52,11 +52,46 @@ class Change(Struct, frozen=True):
     message: str
 
 
+class NodeRow(Struct, frozen=True, gc=False):
+    name: str
+    ready: bool
+    recent_toggles: int = 0
+    toggles: int = 0
+    ip_missing: bool = False
+    reason: str = ""  # of its present or latest outage
+
+    @property
+    def message(self) -> str:
+        troubles = {
+            "not Ready": not self.ready,
+            f"returned to Ready {self.recent_toggles} times lately": self.recent_toggles > 1,
+            "no InternalIP": self.ip_missing,
+        }
+        return "; ".join(text for text, holds in troubles.items() if holds) + (
+            f" ({self.reason})" if self.reason else ""
+        )
+
+
+class NodeReport(Struct, frozen=True, kw_only=True):
+    """Nodes do not enter the cluster's state: a few dead workers are no outage of the control plane."""
+
+    message: str
+    is_fresh: bool = True
+    total: int = 0
+    ready: int = 0
+    troubled: tuple[NodeRow, ...] = ()  # the worst, if there are many
+    troubled_count: int = 0
+    # Every node, in groups that stay the same object until a row changes, so that text can be kept.
+    shards: tuple[tuple[NodeRow, ...], ...] = ()
+    samples: tuple[Sample, ...] = ()
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     time: float  # wall clock
     made_at: float = 0  # monotonic
     components: tuple[Verdict, ...] = ()
     notes: tuple[str, ...] = ()
+    nodes: NodeReport | None = None
     changes: tuple[Change, ...] = ()
     samples: tuple[Sample, ...] = ()  # counters and the like, which belong to no verdict
 

@@ -1,7 +1,9 @@
 """Snapshots as Prometheus text or OpenMetrics."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import accumulate
+from operator import attrgetter
 
 import prometheus_client
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -12,15 +14,26 @@ from prometheus_client.utils import floatToGoString
 from kubevitals.model import metrics
 from kubevitals.model.metrics import Histogram, Metric, Sample
 from kubevitals.model.states import State
-from kubevitals.model.verdicts import Snapshot, Verdict
+from kubevitals.model.verdicts import NodeReport, NodeRow, Snapshot, Verdict
 from kubevitals.outputs.blocks import Block
 
 TEXT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 OPENMETRICS_TYPE = "application/openmetrics-text; version=1.0.0; charset=utf-8"
-_END = b"# EOF\n"
+_END = Block(b"# EOF\n")
+_PER_NODE = {
+    metrics.NODE_READY: "ready",
+    metrics.NODE_RECENT_TOGGLES: "recent_toggles",
+    metrics.NODE_TOGGLES: "toggles",
+}
 
 
-def verdict_samples(verdict: Verdict) -> Iterator[Sample]:
+def _samples(snapshot: Snapshot, own: tuple[Sample, ...]) -> Iterator[Sample]:
+    yield from (*own, *snapshot.samples, *(snapshot.nodes.samples if snapshot.nodes else ()))
+    for verdict in snapshot.components:
+        yield from _verdict_samples(verdict)
+
+
+def _verdict_samples(verdict: Verdict) -> Iterator[Sample]:
     name = verdict.name
     for state in State:
         yield metrics.COMPONENT_STATE(verdict.state is state, name, verdict.kind, state)
@@ -67,28 +80,50 @@ def _family(metric: Metric, samples: list[Sample]) -> Family:
 def render(samples: Iterable[Sample], *, as_openmetrics: bool) -> bytes:
     """Without OpenMetrics' closing line, so that parts can be joined."""
     if as_openmetrics:
-        return bytes(open_metrics.generate_latest(_Families(samples))).removesuffix(_END)  # type: ignore[no-untyped-call]
+        return bytes(open_metrics.generate_latest(_Families(samples))).removesuffix(_END.text)  # type: ignore[no-untyped-call]
     return prometheus_client.generate_latest(_Families(samples))
+
+
+@cache
+def _heading(metric: Metric, as_openmetrics: bool) -> Block:
+    lines = render([metric(0, "")], as_openmetrics=as_openmetrics).splitlines(keepends=True)
+    return Block(b"".join(lines[:-1]))
+
+
+def _node_lines(metric: Metric, field: str, rows: tuple[NodeRow, ...]) -> bytes:
+    """By hand, being many times quicker. The lines are the same in both formats."""
+    value = attrgetter(field)
+    return "".join(f'{metric.name}{{node="{_escaped(row.name)}"}} {value(row):d}\n' for row in rows).encode()
+
+
+def _escaped(label: str) -> str:
+    return label.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
 
 class Exposition:
     """Keeps rendered text, so that a scrape mostly copies bytes."""
 
     def __init__(self) -> None:
-        self._rendered: dict[tuple[str, bool], tuple[object, Block]] = {}
+        self._rendered: dict[object, tuple[object, Block]] = {}
 
     def blocks(self, snapshot: Snapshot, own: tuple[Sample, ...], *, as_openmetrics: bool) -> list[Block]:
-        samples = (
-            *own,
-            *snapshot.samples,
-            *(each for v in snapshot.components for each in verdict_samples(v)),
-        )
-        blocks = [self._block("all", snapshot, samples, as_openmetrics)]
-        return [*blocks, Block(_END)] if as_openmetrics else blocks
+        samples = _samples(snapshot, own)
+        blocks = [
+            self._kept(as_openmetrics, snapshot, lambda: render(samples, as_openmetrics=as_openmetrics))
+        ]
+        if snapshot.nodes and snapshot.nodes.total:
+            blocks += self._node_blocks(snapshot.nodes, as_openmetrics)
+        return [*blocks, _END] if as_openmetrics else blocks
 
-    def _block(self, part: str, source: object, samples: Iterable[Sample], as_openmetrics: bool) -> Block:
-        kept = self._rendered.get((part, as_openmetrics))
+    def _node_blocks(self, nodes: NodeReport, as_openmetrics: bool) -> Iterator[Block]:
+        for metric, field in _PER_NODE.items():
+            if nodes.is_fresh or metric is not metrics.NODE_READY:
+                yield _heading(metric, as_openmetrics)
+                for number, rows in enumerate(nodes.shards):
+                    yield self._kept((field, number), rows, partial(_node_lines, metric, field, rows))
+
+    def _kept(self, key: object, source: object, make: Callable[[], bytes]) -> Block:
+        kept = self._rendered.get(key)
         if kept is None or kept[0] is not source:
-            kept = source, Block(render(samples, as_openmetrics=as_openmetrics))
-            self._rendered[part, as_openmetrics] = kept
+            kept = self._rendered[key] = source, Block(make())
         return kept[1]

@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime
 
+from msgspec.structs import asdict
+
 from kubevitals.model.states import State
-from kubevitals.model.verdicts import Change, ReplicaVerdict, Snapshot, Verdict
+from kubevitals.model.verdicts import Change, NodeReport, ReplicaVerdict, Snapshot, Verdict
 
 
 def timestamp(seconds: float) -> str:
@@ -15,6 +17,7 @@ def status_document(snapshot: Snapshot) -> dict[str, object]:
         "state": snapshot.state,
         "time": timestamp(snapshot.time),
         "components": [_component(verdict) for verdict in snapshot.components],
+        **({"nodes": _nodes(snapshot.nodes)} if snapshot.nodes else {}),
         "notes": snapshot.notes,
         "changes": [_change(change) for change in reversed(snapshot.changes)],
     }
@@ -49,6 +52,12 @@ def _replica(replica: ReplicaVerdict) -> dict[str, object]:
         checks=dict(replica.checks) or None,
         certificate_expiry=timestamp(replica.certificate_expiry) if replica.certificate_expiry else None,
     )
+
+
+def _nodes(report: NodeReport) -> dict[str, object]:
+    counts = {"total": report.total, "ready": report.ready, "troubled_count": report.troubled_count}
+    troubled = [{**asdict(row), "message": row.message} for row in report.troubled]
+    return {"message": report.message, **(counts if report.is_fresh else {}), "troubled": troubled}
 
 
 def _change(change: Change) -> dict[str, object]:

@@ -7,9 +7,9 @@ from rich.text import Text
 
 from kubevitals.model.states import Evidence, State
 from kubevitals.model.text import some
-from kubevitals.model.verdicts import Snapshot, Verdict
+from kubevitals.model.verdicts import NodeReport, Snapshot, Verdict
 
-MOST_REPLICAS = 10
+MOST_LISTED = 10
 _STYLES = {
     State.HEALTHY: "green",
     State.DEGRADED: "yellow",
@@ -34,6 +34,8 @@ def print_table(snapshot: Snapshot, console: Console) -> None:
         )
     console.print()
     console.print(overview)
+    if snapshot.nodes:
+        _print_nodes(snapshot.nodes, console)
     for verdict in troubled:
         console.print(
             Text.assemble("\n", (verdict.name, "bold"), " is ", _state(verdict.state), f" ({verdict.reason})")
@@ -41,6 +43,14 @@ def print_table(snapshot: Snapshot, console: Console) -> None:
         console.print(Padding(_particulars(verdict), (0, 0, 0, 2), expand=False))
     for note in snapshot.notes:
         console.print(Text(f"\nNote: {note}"))
+
+
+def _print_nodes(nodes: NodeReport, console: Console) -> None:
+    console.print(Text.assemble(("\nNodes: ", "bold"), nodes.message))
+    for row in nodes.troubled[:MOST_LISTED]:
+        console.print(Text(f"  {row.name}: {row.message}"))
+    if nodes.troubled_count > MOST_LISTED:
+        console.print(f"  and {nodes.troubled_count - MOST_LISTED} more")
 
 
 def _state(state: State) -> Text:
@@ -65,10 +75,10 @@ def _particulars(verdict: Verdict) -> Table:
     seen = [
         f"{each.name}: {each.message}"
         + (f" (by {each.evidence})" if each.evidence is not Evidence.NONE else "")
-        for each in replicas[:MOST_REPLICAS]
+        for each in replicas[:MOST_LISTED]
     ]
-    if len(replicas) > MOST_REPLICAS:
-        seen.append(f"and {len(replicas) - MOST_REPLICAS} more; see -o json")
+    if len(replicas) > MOST_LISTED:
+        seen.append(f"and {len(replicas) - MOST_LISTED} more; see -o json")
     rows = {
         "Wrong": verdict.reason.meaning,
         "Seen": "\n".join(seen) or verdict.message,

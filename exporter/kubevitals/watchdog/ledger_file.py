@@ -1,0 +1,94 @@
+"""The ledger on disk."""
+
+import fcntl
+import math
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from kubevitals.config.documents import read_limited
+from kubevitals.model import limits
+from kubevitals.model.text import clean
+from kubevitals.watchdog.records import LEDGER_FORMAT, Ledger
+
+NAME = "ledger.json"
+
+
+class LedgerFault(Exception):
+    """Repairs are withheld for as long as it lasts."""
+
+
+class _Version(Struct):
+    format: int
+
+
+def decode_ledger(data: bytes) -> Ledger:
+    """Raises ValueError."""
+    try:
+        data = data.removeprefix(b"\xef\xbb\xbf")
+        if (version := msgspec.json.decode(data, type=_Version).format) != LEDGER_FORMAT:
+            raise ValueError(f"it has format {version}, and this release reads {LEDGER_FORMAT}")
+        ledger = msgspec.json.decode(data, type=Ledger)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    times = (ledger.boot_offset, *(each for times in ledger.attempts.values() for each in times))
+    if not (math.isfinite(ledger.saved_at) and all(0 <= each <= ledger.saved_at for each in times)):
+        raise ValueError("its times are out of order")
+    return ledger
+
+
+class LedgerFile:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / NAME
+        self._lock: int | None = None
+
+    def load(self) -> Ledger | None:
+        """None if there is none yet."""
+        try:
+            return decode_ledger(read_limited(self.path, 4 * limits.MIB))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise LedgerFault(f"cannot read the ledger {self.path}: {error.strerror}") from None
+        except ValueError as error:
+            advice = "it is kept as it is; move it away to start afresh"
+            raise LedgerFault(
+                f"the ledger {self.path} is corrupt ({clean(str(error), 200)}); {advice}"
+            ) from None
+
+    def claim(self) -> None:
+        """Two agents on one node, say a pod and a service, would each spend the whole budget."""
+        if self._lock is not None:
+            return
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            lock = os.open(self.path.parent, os.O_RDONLY)
+        except OSError as error:
+            raise LedgerFault(f"cannot open {self.path.parent}: {error.strerror}") from None
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(lock)
+            raise LedgerFault(f"another agent holds the ledger {self.path}") from None
+        self._lock = lock
+
+    def save(self, ledger: Ledger) -> None:
+        """Whole or not at all, and on the disk before we return: a reboot may be next."""
+        assert self._lock is not None
+        draft = self.path.with_suffix(".new")
+        try:
+            with draft.open("wb") as file:
+                file.write(msgspec.json.format(msgspec.json.encode(ledger)) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+            os.fsync(self._lock)
+        except OSError as error:
+            raise LedgerFault(f"cannot write the ledger {self.path}: {error.strerror}") from None
+
+    def release(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
