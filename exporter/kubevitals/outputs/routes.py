@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 
 import msgspec
 from aiohttp import web
@@ -17,6 +18,12 @@ from kubevitals.outputs.status import status_document
 STUCK_SECONDS = 15  # without a new snapshot
 SEND_SECONDS = 30  # for a client to take a reply
 _SLICE = 64 * 1024
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+_ONLY_OURS = "default-src 'self'; img-src data:; object-src 'none'; base-uri 'none'"
 OWN_PROBES = ("/-/healthy", "/-/ready")
 
 
@@ -30,6 +37,7 @@ class Routes:
 
     def table(self) -> list[web.RouteDef]:
         return [
+            *(web.get(path, self._page) for path in _PAGE),
             web.get("/metrics", self._metrics),
             web.get("/api/status", self._status),
             web.get("/health", self._health),
@@ -60,6 +68,11 @@ class Routes:
     async def _ready(self, _: web.Request) -> web.Response:
         self._snapshot()
         return web.Response(text="ok")
+
+    async def _page(self, request: web.Request) -> web.Response:
+        name, kind = _PAGE[request.path]
+        text = (files("kubevitals.outputs") / "page" / name).read_text(encoding="utf-8")
+        return web.Response(text=text, content_type=kind, headers={"Content-Security-Policy": _ONLY_OURS})
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
         as_openmetrics = _accepts(request, "Accept", "application/openmetrics-text")

@@ -1,0 +1,74 @@
+"""The status page in Chromium."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lab import objects, programs
+from lab.cluster import minimal
+from tests.support.agents import Healthz
+
+SHAPE = minimal(events=["ev1"])
+MARKUP = "<img src=x onerror=document.title=1><b>bold</b>"
+SLICES = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices"
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=programs.find("chromium"), args=["--disable-quic"]
+        )
+        yield browser.new_page()
+        browser.close()
+
+
+def test_page_follows_the_cluster_and_says_when_it_is_stale(cluster, serve, page):
+    exporter = serve()
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    exporter.until_healthy()
+    page.goto(exporter.url)
+    expect(page.locator("h1")).to_have_text("The control plane is ✔ healthy")
+
+    cluster.events.members["ev1"].kill()
+    objects.create_node(cluster.api, "sick", "198.18.255.2", ready="False")
+
+    expect(page.locator("h1")).to_have_text("The control plane is ✖ unhealthy")
+    expect(page.locator("#stores .row").first).to_have_text("eventsetcd-events ✖ unhealthy")
+    expect(page.locator("details[open] .replica")).to_contain_text("by apiserver")
+    expect(page.locator("#changes .row").first).to_contain_text("read_failed")
+    expect(page.locator("#nodes")).to_contain_text("sicknot Ready")
+    expect(page.locator("#stale")).to_be_hidden()
+
+    exporter.process.freeze()
+    expect(page.locator("#stale")).to_contain_text("Stale")
+    exporter.process.mend()
+    expect(page.locator("#stale")).to_be_hidden()
+    assert all(url.startswith(exporter.url) for url in requested)
+
+
+def test_markup_stays_text_on_a_phone_in_light_and_dark(cluster, serve, page):
+    target = Healthz()
+    target.reply = (500, MARKUP.encode())
+    # The apiserver refuses markup in a Pod's own name, but not in an endpoint's name for its pod.
+    endpoint = {"addresses": ["198.18.255.1"], "targetRef": {"kind": "Pod", "name": f"pod{MARKUP}"}}
+    metadata = {"name": "web", "labels": {"kubernetes.io/service-name": "web"}}
+    cluster.api.create(SLICES, {"metadata": metadata, "addressType": "IPv4", "endpoints": [endpoint]})
+    components = [{"name": "gateway", "urls": [target.url]}, {"name": "web", "service": "kube-system/web"}]
+    exporter = serve(config={"components": components, "startup_grace": "0s"})
+    exporter.until_states({"gateway": "unhealthy"})
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(exporter.url)
+
+    expect(page.locator("#verdict")).to_contain_text(f"HTTP 500: {MARKUP}")
+    expect(page.locator("#components")).to_contain_text(f"pod{MARKUP}")
+    assert page.locator("img, b").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    papers = set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        papers.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(papers) == 2
+    exporter.assert_clean_metrics()
+    target.shutdown()

@@ -1,0 +1,83 @@
+"""Dashboards' queries and runbooks' commands, against a lab with something wrong in every corner."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab import ROOT, programs
+from lab.cluster import minimal
+from lab.exporter import Exporter
+from lab.monitoring import Prometheus
+from lab.waiting import wait_for
+from tests.support.agents import WatchedNode
+
+SHAPE = minimal(events=["ev1"], schedulers=["cp1", "cp2"])
+DASHBOARDS = sorted((ROOT / "dashboards").glob("*.json"))
+RUNBOOKS = sorted((ROOT / "docs" / "runbooks").glob("*.md"))
+
+
+@pytest.fixture(scope="module")
+def scene(shared_cluster):
+    cluster = shared_cluster
+    prometheus = Prometheus(cluster.network, [ROOT / "alerts" / "kubevitals.rules.yaml"])
+    flags = (f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
+    exporter = Exporter(cluster.network, *flags, config={"interval": "1s"})
+    exporter.until_healthy()
+    node = WatchedNode(cluster, ip=cluster.host("cp1").ip).start(repair="dry-run")
+    for each in (exporter, node.agent):
+        prometheus.scrape(each.address)
+    wait_for(lambda: len(prometheus.query("count_over_time(kubevitals_build_info[1m]) > 1")) == 2)
+    node.flap()
+    node.healthz.reply = (500, b"failing")
+    cluster.schedulers[({"cp1", "cp2"} - {cluster.leader("kube-scheduler")}).pop()].kill()
+    yield prometheus, exporter, node
+    node.close()
+
+
+@pytest.mark.parametrize("path", DASHBOARDS, ids=lambda path: path.stem)
+def test_every_panels_query_has_data(scene, path):
+    prometheus, board = scene[0], json.loads(path.read_text())
+
+    assert [each["name"] for each in board["templating"]["list"]] == ["datasource", "cluster"]
+    for panel in board["panels"]:
+        assert panel["description"]
+        for target in panel["targets"]:
+            query = target["expr"].replace("$cluster", ".*").replace("$__rate_interval", "5m")
+            wait_for(
+                lambda query=query: any(each["value"][1] != "NaN" for each in prometheus.query(query)),
+                query,
+                40,
+            )
+
+
+@pytest.mark.parametrize("path", RUNBOOKS, ids=lambda path: path.stem)
+def test_runbooks_commands_run(shared_cluster, scene, path):
+    cluster, (_, exporter, node) = shared_cluster, scene
+    env = {
+        **os.environ,
+        "PATH": f"{Path(sys.executable).parent}:{programs.search_path()}",
+        "KUBECONFIG": str(cluster.kubeconfig),
+        "KUBEVITALS": exporter.url,
+        "AGENT": node.agent.url,
+        "NODE": "cp1",
+        "COMPONENT": "kube-scheduler",
+        "ETCDCTL_ENDPOINTS": cluster.etcd.urls[0],
+        "ETCDCTL_CACERT": str(cluster.etcd_ca.cert),
+        "ETCDCTL_CERT": str(cluster.etcd_client.cert),
+        "ETCDCTL_KEY": str(cluster.etcd_client.key),
+    }
+    blocks = re.findall(r"```sh\n(.*?)```", path.read_text(), re.DOTALL)
+    # The lab is degraded, for which `check` exits 1.
+    script = "".join(blocks).replace("kubevitals check", "kubevitals check || [ $? = 1 ]")
+
+    result = subprocess.run(["sh", "-ec", script], env=env, capture_output=True, text=True, check=False)
+
+    if "SSH%20Tunnel" in script:  # test_tunnel_by_ssh asks the same path of an apiserver that has it
+        assert "NotFound" in result.stderr
+    else:
+        assert (result.returncode, bool(result.stdout)) == (0, True), result.stderr
