@@ -7,7 +7,7 @@ WORKERS ?= 4
 .PHONY: generate test unit demo lint programs lock
 
 test: programs  ## Everything, against real etcd, Kubernetes and Prometheus
-	$(LAB) $(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/python -m lab test -n $(WORKERS) --dist loadfile $(ARGS)
 
 unit: .venv/.installed  ## The tests that need no lab
 	$(BIN)/pytest tests/unit $(ARGS)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".cache"
+RULES = ROOT / "alerts" / "kubevitals.rules.yaml"
 
 
 class LabError(Exception):

@@ -1,16 +1,18 @@
-"""Usage: python -m lab fetch | demo | run COMMAND..."""
+"""Usage: python -m lab fetch | test | demo | run COMMAND..."""
 
 import sys
 
-from lab import LabError, doorway, programs, sandbox
+from lab import LabError, doorway, packages, programs, sandbox
 
 try:
     match sys.argv[1:]:
         case ["fetch"]:
             programs.fetch()
         case ["run", *command] if command:
-            programs.find("ip")
             sys.exit(sandbox.run(command))
+        case ["test", *arguments]:
+            with packages.installed():
+                sys.exit(sandbox.run([sys.executable, "-m", "pytest", *arguments]))
         case ["demo", *arguments]:
             with doorway.open_doorway():
                 sys.exit(sandbox.run([sys.executable, "-m", "lab.demo", *arguments]))

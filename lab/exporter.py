@@ -12,6 +12,7 @@ import httpx
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from lab.network import Host, Network, free_port
+from lab.process import Process
 from lab.waiting import wait_for
 
 COMMAND = (sys.executable, "-m", "kubevitals")
@@ -59,27 +60,11 @@ def check(*flags: object, command: Sequence[object] = COMMAND, **options: Any) -
     return Status(json.loads(result.stdout), result.returncode)
 
 
-class Exporter:
-    """`kubevitals serve` or `agent`, beside the caller or on a host."""
+class Answers:
+    """What a running exporter or agent says."""
 
-    def __init__(
-        self,
-        network: Network,
-        *flags: object,
-        config: Mapping[str, object] | None = None,
-        host: Host | None = None,
-        command: Sequence[object] = (*COMMAND, "serve"),
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        port = free_port()
-        self.address = f"{host.ip if host else '127.0.0.1'}:{port}"
-        self.url = f"http://{self.address}"
-        self.config_file = network.write(f"kubevitals-{port}.yaml", json.dumps(config or {}))
-        own = [
-            f"--web.listen-address={self.address}",
-            *([f"--config.file={self.config_file}"] if config is not None else []),
-        ]
-        self.process = (host or network).start("kubevitals", [*command, *flags, *own], env)
+    def __init__(self, address: str, process: Process) -> None:
+        self.address, self.url, self.process = address, f"http://{address}", process
         self.client = httpx.Client(timeout=10)
 
     def get(self, path: str, **options: Any) -> httpx.Response:
@@ -122,6 +107,28 @@ class Exporter:
         """Of the series `kubevitals_<name>` that have these labels."""
         named = (each for each in self.samples() if each.name == f"kubevitals_{name}")
         return [each.value for each in named if labels.items() <= each.labels.items()]
+
+
+class Exporter(Answers):
+    """`kubevitals serve` or `agent`, beside the caller or on a host."""
+
+    def __init__(
+        self,
+        network: Network,
+        *flags: object,
+        config: Mapping[str, object] | None = None,
+        host: Host | None = None,
+        command: Sequence[object] = (*COMMAND, "serve"),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        port = free_port()
+        address = f"{host.ip if host else '127.0.0.1'}:{port}"
+        self.config_file = network.write(f"kubevitals-{port}.yaml", json.dumps(config or {}))
+        own = [
+            f"--web.listen-address={address}",
+            *([f"--config.file={self.config_file}"] if config is not None else []),
+        ]
+        super().__init__(address, (host or network).start("kubevitals", [*command, *flags, *own], env))
 
     def reload(self, text: str) -> None:
         self.config_file.write_text(text)

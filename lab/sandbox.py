@@ -29,6 +29,7 @@ def is_inside() -> bool:
 def run(command: list[str]) -> int:
     """Run the command inside a new sandbox and return its exit status."""
     unshare = _working_unshare()
+    programs.find("ip")
     # Ctrl-C goes to the whole foreground group; the command inside decides when to stop.
     signal.signal(signal.SIGINT, lambda *_: None)
     init = [sys.executable, "-m", "lab.sandbox", *command]

@@ -21,8 +21,8 @@ _BUS_CONFIG = """<busconfig><listen>{address}</listen><auth>EXTERNAL</auth><poli
 
 class MockSystemd:
     def __init__(self, network: Network, restart: Callable[[], object] = lambda: None) -> None:
-        folder = Path(tempfile.mkdtemp(dir=network.folder))
-        self.env = {"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/bus"}
+        folder = self.folder = Path(tempfile.mkdtemp(dir=network.folder))
+        self.env = {"DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/system_bus_socket"}
         self.job_result = "done"
         self._restart = restart
         self._calls, self._refusal = folder / "calls", folder / "refuse-reboot"
@@ -31,7 +31,7 @@ class MockSystemd:
         self._bus = network.start(
             "dbus", [programs.find("dbus-daemon", "dbus"), f"--config-file={folder}/bus.conf"]
         )
-        wait_for((folder / "bus").exists, self._bus.output, step=0.02)
+        wait_for((folder / "system_bus_socket").exists, self._bus.output, step=0.02)
         parameters = json.dumps({"calls": str(self._calls), "refusal": str(self._refusal)})
         template = Path(__file__).with_name("systemd_template.py")
         command = [

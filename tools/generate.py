@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from lab import ROOT
+from lab import ROOT, RULES
+from lab.chart import CHART, render
 from tools.dashboards import dashboards
 from tools.reference import sections
 
@@ -17,12 +18,30 @@ def fill(text: str, contents: Mapping[str, str]) -> str:
 
 
 def generated() -> dict[Path, str]:
-    files = {ROOT / "dashboards" / name: text for name, text in dashboards().items()}
+    boards = dashboards()
+    files = {ROOT / "dashboards" / name: text for name, text in boards.items()}
+    # A chart can read only its own folder.
+    files |= {CHART / "files" / name: text for name, text in boards.items()}
+    files[CHART / "files" / RULES.name] = RULES.read_text()
     reference = sections()
     return files | {page: fill(page.read_text(), reference) for page in (ROOT / "docs").glob("*.md")}
 
 
+def manifests() -> dict[Path, str]:
+    """The chart's output, for those who do not use Helm."""
+    namespace = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: kubevitals\n"
+    header = "# Rendered from deploy/chart by `make generate`.\n"
+    return {
+        ROOT / "deploy" / "manifests" / name: header + namespace + render(values)
+        for name, values in {
+            "exporter.yaml": {},
+            "exporter-and-agent.yaml": {"agent": {"enabled": True}},
+        }.items()
+    }
+
+
 if __name__ == "__main__":
-    for path, content in generated().items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content)
+    for source in (generated, manifests):
+        for path, content in source().items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)

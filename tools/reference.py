@@ -12,7 +12,7 @@ from kubevitals.cli.main import cli
 from kubevitals.config.settings import Settings
 from kubevitals.model import metrics
 from kubevitals.model.reasons import Reason
-from lab import ROOT
+from lab import RULES
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
@@ -64,7 +64,7 @@ def _flags() -> Iterator[tuple[str, str, str]]:
 
 def _alert_settings() -> Iterator[tuple[str, str, str]]:
     """Each setting's reason is the comment above it."""
-    lines = (ROOT / "alerts" / "kubevitals.rules.yaml").read_text().splitlines()
+    lines = RULES.read_text().splitlines()
     for comment, line in zip(lines, lines[1:], strict=False):  # noqa: RUF007
         if line.lstrip().startswith("- {record:") and "runbooks" not in line:
             ((rule),) = yaml.safe_load(line)

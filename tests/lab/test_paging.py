@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from lab import ROOT
+from lab import ROOT, RULES
 from lab.cluster import minimal
 from lab.exporter import Exporter
 from lab.monitoring import Alertmanager, Prometheus, Webhook
@@ -18,7 +18,7 @@ SHORTER = {"EtcdStoreDown": 3, "APIServerDown": 8, "ComponentDown": 8, "recovery
 class Paging:
     def __init__(self, cluster):
         network, self.webhook = cluster.network, Webhook()
-        rules = (ROOT / "alerts" / "kubevitals.rules.yaml").read_text()
+        rules = RULES.read_text()
         for name, seconds in SHORTER.items():  # as a user would: the number on the setting's line
             rules, count = re.subn(rf"(: {name}}}, expr: )\d+", rf"\g<1>{seconds}", rules)
             assert count == 1

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import ROOT, programs
+from lab import ROOT, RULES, programs
 from lab.cluster import minimal
 from lab.exporter import Exporter
 from lab.monitoring import Prometheus
@@ -24,7 +24,7 @@ RUNBOOKS = sorted((ROOT / "docs" / "runbooks").glob("*.md"))
 @pytest.fixture(scope="module")
 def scene(shared_cluster):
     cluster = shared_cluster
-    prometheus = Prometheus(cluster.network, [ROOT / "alerts" / "kubevitals.rules.yaml"])
+    prometheus = Prometheus(cluster.network, [RULES])
     flags = (f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
     exporter = Exporter(cluster.network, *flags, config={"interval": "1s"})
     exporter.until_healthy()

@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lab import objects
+from lab.chart import with_mounts
 from lab.exporter import COMMAND, Exporter
 from lab.systemd import MockSystemd
 from lab.waiting import wait_for
@@ -46,7 +47,7 @@ class WatchedNode:
         self._boot_id = cluster.network.write(f"{self.name}-boot", "first-boot")
         objects.create_node(cluster.api, self.name, ip or cluster.network.ip, labels)
 
-    def start(self, kubeconfig=None, command=(*COMMAND, "agent"), **settings):
+    def start(self, kubeconfig=None, **settings):
         restart = {"failures": 5, "lasting": "0s", **settings.pop("restart_kubelet", {})}
         own = {
             "kubelet_url": self.healthz.url,
@@ -55,13 +56,12 @@ class WatchedNode:
             "restart_kubelet": restart,
         }
         self._last_start = {"kubeconfig": kubeconfig, **settings, "restart_kubelet": restart}
-        script = f'mount --bind {self._boot_id} /proc/sys/kernel/random/boot_id && exec "$@"'
         self.agent = Exporter(
             self.cluster.network,
             f"--kubeconfig={kubeconfig or self.cluster.kubeconfig}",
             f"--node-name={self.name}",
             config={"agent": {**QUICK, **own, **settings}},
-            command=["unshare", "--mount", "sh", "-c", script, "sh", *command],
+            command=[*with_mounts({"/proc/sys/kernel/random/boot_id": self._boot_id}), *COMMAND, "agent"],
             env=self.systemd.env,
         )
         self.agent.until(

@@ -4,9 +4,8 @@ import json
 import subprocess
 
 from kubevitals.model.states import State
-from lab import ROOT, programs
+from lab import RULES, programs
 
-RULES = ROOT / "alerts" / "kubevitals.rules.yaml"
 STEP = 30
 KINDS = {
     "kube": "control-plane",

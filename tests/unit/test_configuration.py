@@ -119,6 +119,7 @@ def test_flags_beat_the_file(load):
         (["check"], "no cluster found"),
         (["serve", "--etcd-servers=127.0.0.1:1", "--web.listen-address=10370"], "is not host:port"),
         (["config", "check", "/"], "Is a directory"),
+        (["serve", "--etcd-servers=127.0.0.1:1", "--web.config.file=/no/web"], "cannot read /no/web"),
         (["chek"], "No such command"),
     ],
 )

@@ -5,14 +5,15 @@ import yaml
 
 from kubevitals.model import metrics
 from lab import ROOT
-from tools.generate import generated
+from tools.generate import generated, manifests
 
 RULES = yaml.safe_load((ROOT / "alerts" / "kubevitals.rules.yaml").read_text())["groups"][0]["rules"]
 ALERTS = sorted({rule["alert"] for rule in RULES if "alert" in rule})
 
 
-def test_generated_files_are_up_to_date():
-    stale = [str(path) for path, text in generated().items() if not path.exists() or path.read_text() != text]
+@pytest.mark.parametrize("source", [generated, manifests])
+def test_generated_files_are_up_to_date(source):
+    stale = [str(path) for path, text in source().items() if not path.exists() or path.read_text() != text]
 
     assert not stale, "run `make generate`"
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable
+from pathlib import Path
 from typing import Protocol
 
 from kubevitals import __version__
@@ -33,12 +34,12 @@ class Daemon:
         self._mode, self._worker, self._load = mode, worker, load
         self._reloaded = True
 
-    async def run(self, address: str) -> None:
+    async def run(self, address: str, web_config: Path | None) -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
-        async with listening(address, Routes(lambda: self._worker.snapshot, self._own_samples)):
+        async with listening(address, Routes(lambda: self._worker.snapshot, self._own_samples), web_config):
             log.info("kubevitals %s %s is listening on %s", __version__, self._mode, address)
             working = asyncio.create_task(self._supervise(), name="main loop")
             await stop.wait()

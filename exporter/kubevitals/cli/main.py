@@ -65,6 +65,9 @@ def _etcd() -> Callable[[F], F]:
 def _web(port: int) -> Callable[[F], F]:
     return _options(
         click.option("--web.listen-address", "address", default=f":{port}", help="Where to listen."),
+        click.option(
+            "--web.config.file", "web_config", type=_FILE, help="TLS and passwords for our own port."
+        ),
     )
 
 
@@ -107,6 +110,7 @@ def check(
 @_etcd()
 def serve(
     address: str,
+    web_config: Path | None,
     kubeconfig: Path | None,
     context: str | None,
     node_name: str,
@@ -122,7 +126,7 @@ def serve(
     load = partial(setup.checked_settings, Sources(**sources))
     settings = load()
     monitor = Monitor(settings, setup.cluster_to_watch(settings, kubeconfig, context), node_name)
-    setup.run(Daemon("serve", monitor, load).run(address))
+    setup.run(Daemon("serve", monitor, load).run(address, web_config))
 
 
 @cli.command()
@@ -130,6 +134,7 @@ def serve(
 @_web(10371)
 def agent(
     address: str,
+    web_config: Path | None,
     kubeconfig: Path | None,
     context: str | None,
     node_name: str,
@@ -144,7 +149,7 @@ def agent(
     set_up_logs(log_level, log_format)
     load = partial(load_settings, Sources(config_file=config_file))
     worker = Agent(load(), find_cluster(kubeconfig, context), node_name or socket.gethostname().lower())
-    setup.run(Daemon("agent", worker, load).run(address))
+    setup.run(Daemon("agent", worker, load).run(address, web_config))
 
 
 @cli.group()

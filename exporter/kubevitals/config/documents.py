@@ -131,7 +131,13 @@ class _Reader:
             if name in own:
                 raise ValueError(f"line {line}: {place}: this key is given twice; keep one")
             own[name] = self.read(value, field.type if field else schema.AnyType(), place, depth)
-        return {name: value for name, value in {**merged, **own}.items() if value is not None}
+        # A key left empty means its default. In a mapping of users, dropping it could drop the last password.
+        given = {**merged, **own}.items()
+        return {
+            name: "" if value is None else value
+            for name, value in given
+            if value is not None or not is_record
+        }
 
 
 def _plain(wanted: schema.Type) -> schema.Type:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 PAGE_SIZE = 250
 FORGIVEN_SECONDS = 5  # a reconnection this quick leaves the copy fresh
 STEADY_SECONDS = 3  # a stream that ends sooner counts toward the backoff
+FORBIDDEN_SECONDS = 300
 _GONE = 410
 
 
@@ -110,7 +111,10 @@ class Watch(Generic[T]):
             log.info("cannot watch %s: %s", self.query.resource, error)
         self._problem = error.problem
         if error.reason is Reason.FORBIDDEN:
-            return random.uniform(10, 20)
+            # Each refusal is a line in the audit log, and some of our watches are refused for good.
+            return min(max(time.monotonic() - self._failing_since, 5), FORBIDDEN_SECONDS) * random.uniform(
+                0.7, 1
+            )
         return error.retry_after if isinstance(error, Rejection) else 0
 
     def _confirm(self) -> None:
