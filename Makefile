@@ -4,7 +4,7 @@ LAB := $(BIN)/python -m lab run
 # Lab tests mostly wait, so more workers than cores is the quicker way.
 WORKERS ?= 4
 
-.PHONY: generate test unit demo lint programs lock
+.PHONY: bench generate test unit demo lint programs lock
 
 test: programs  ## Everything, against real etcd, Kubernetes and Prometheus
 	$(BIN)/python -m lab test -n $(WORKERS) --dist loadfile $(ARGS)
@@ -14,6 +14,9 @@ unit: .venv/.installed  ## The tests that need no lab
 
 demo: programs  ## Break a real control plane and watch
 	$(BIN)/python -m lab demo $(ARGS)
+
+bench: programs  ## Over an hour; rewrites the figures in docs/benchmarks.md
+	$(LAB) $(BIN)/python -m benchmarks $(ARGS)
 
 generate: programs  ## Dashboards, manifests and the reference in the manual
 	$(BIN)/python -m tools.generate

@@ -1,16 +1,14 @@
 """The Helm chart: rendering it, and running its containers' command lines without a container runtime."""
 
 import json
-import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from lab import ROOT, LabError, objects, programs
-from lab.api import Json
-from lab.cluster import PORTS, Cluster
+from lab.cluster import Cluster
+from lab.mounts import folder_of, in_cluster, with_mounts
 from lab.process import Process
 
 CHART = ROOT / "deploy" / "chart"
@@ -53,8 +51,7 @@ class Workload:
     def start(self, host_paths: Mapping[str, Path] | None = None) -> Process:
         """`host_paths` says what stands for each hostPath volume."""
         cluster = self._cluster
-        account = {"token": self.token, "ca.crt": cluster.ca.cert.read_text(), "namespace": NAMESPACE}
-        mounts = {"/var/run/secrets/kubernetes.io/serviceaccount": self._folder_of(account)}
+        mounts, env = in_cluster(cluster, self.token, NAMESPACE)
         volumes = {each["name"]: each for each in self.spec["volumes"]}
         for mount in self.container["volumeMounts"]:
             volume = volumes[mount["name"]]
@@ -62,37 +59,12 @@ class Workload:
                 files = cluster.api.get(
                     f"/api/v1/namespaces/{NAMESPACE}/configmaps/{volume['configMap']['name']}"
                 )["data"]
-                mounts[mount["mountPath"]] = self._folder_of(files)
+                mounts[mount["mountPath"]] = folder_of(cluster, files)
             else:
                 mounts[mount["mountPath"]] = (host_paths or {})[volume["hostPath"]["path"]]
-        env = {each["name"]: each.get("value", self._host.name) for each in self.container.get("env", ())}
-        env |= {"KUBERNETES_SERVICE_HOST": cluster.host(cluster.shape.apiservers[0]).ip}
-        env |= {"KUBERNETES_SERVICE_PORT": str(PORTS["kube-apiserver"]), "KUBECONFIG": ""}
+        env |= {each["name"]: each.get("value", self._host.name) for each in self.container.get("env", ())}
         arguments = [
             each.replace("$(NODE_NAME)", env.get("NODE_NAME", "")) for each in self.container["args"]
         ]
         command = [*with_mounts(mounts), Path(sys.executable).with_name("kubevitals"), *arguments]
         return self._host.start(self.container["name"], command, env)
-
-    def _folder_of(self, files: Json) -> Path:
-        folder = Path(tempfile.mkdtemp(dir=self._cluster.network.folder))
-        for name, text in files.items():
-            (folder / name).write_text(text)
-        return folder
-
-
-def with_mounts(mounts: Mapping[str, Path]) -> list[str]:
-    """A prefix that shows a command these paths, and changes none of the machine's."""
-    scratch = tempfile.mkdtemp()
-    steps = [
-        f"mkdir {scratch}/upper {scratch}/work 2>/dev/null || true",
-        f"mount -t overlay overlay -o lowerdir=/etc,upperdir={scratch}/upper,workdir={scratch}/work /etc",
-        "mount -t tmpfs tmpfs /var/lib",
-    ]
-    for target, source in mounts.items():
-        if not target.startswith(("/etc/", "/var/lib/", "/var/run/", "/run/", "/proc/sys/")):
-            raise LabError(f"cannot make {target} without touching this machine")
-        place = shlex.quote(target)
-        make = f"mkdir -p {place}" if source.is_dir() else f"mkdir -p $(dirname {place}) && touch {place}"
-        steps += [f"[ -e {place} ] || {{ {make}; }}", f"mount --bind {shlex.quote(str(source))} {place}"]
-    return ["unshare", "--mount", "sh", "-ec", "\n".join([*steps, 'exec "$@"']), "sh"]

@@ -21,6 +21,7 @@ from lab.tunnels import EgressProxy, SshTunnel
 from lab.waiting import wait_for
 
 PORTS = {"kube-apiserver": 6443, "kube-scheduler": 10259, "kube-controller-manager": 10257}
+ALL_RIGHTS: list[Json] = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 LEADER_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
 
@@ -215,6 +216,14 @@ class Cluster:
             "subjects": [{"kind": "User", "name": user}],
         }
         self.api.ensure(f"{rbac}/clusterrolebindings", {"metadata": {"name": user}, **binding})
+
+    def token_for(self, name: str, rules: list[Json]) -> str:
+        """Of a new service account in `default`."""
+        accounts = "/api/v1/namespaces/default/serviceaccounts"
+        self.api.ensure(accounts, {"metadata": {"name": name}})
+        self.grant(f"system:serviceaccount:default:{name}", rules)
+        request = {"spec": {"expirationSeconds": 7200}}
+        return str(self.api.create(f"{accounts}/{name}/token", request)["status"]["token"])
 
     def leader(self, component: str) -> str:
         """The host that holds the component's Lease."""

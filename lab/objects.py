@@ -32,6 +32,27 @@ def create_node(api: Api, name: str, ip: str, labels: Json | None = None, ready:
     api.create(NODES, {"metadata": {"name": name, "labels": labels or {}}, "status": status})
 
 
+def bulky_node(name: str, ip: str) -> Json:
+    """About 10 kB, most of it the list of images, as on a busy node."""
+    pressures = ("MemoryPressure", "DiskPressure", "PIDPressure")
+    conditions = [{**ready_condition("False", f"KubeletHasNo{each}"), "type": each} for each in pressures]
+    images = [
+        {
+            "names": [f"images.invalid/team/app-{n}@sha256:{n:064x}", f"images.invalid/team/app-{n}:1.0"],
+            "sizeBytes": 10**8,
+        }
+        for n in range(50)
+    ]
+    status = {
+        "addresses": [{"type": "InternalIP", "address": ip}, {"type": "Hostname", "address": name}],
+        "conditions": [*conditions, ready_condition("True")],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
+        "images": images,
+    }
+    labels = {f"labels.invalid/key-{n}": f"value-{n}" for n in range(12)}
+    return {"metadata": {"name": name, "uid": name, "labels": labels}, "status": status}
+
+
 def set_node_ready(api: Api, name: str, status: str, reason: str = "") -> None:
     patch = {"status": {"conditions": [ready_condition(status, reason)]}}
     api.patch(f"{NODES}/{name}/status", patch, "strategic-merge")

@@ -29,6 +29,7 @@ DEBIAN = {
     "prometheus-alertmanager": "prometheus-alertmanager",
     "prometheus-blackbox-exporter": "prometheus-blackbox-exporter",
     "containerd": "containerd",
+    "faketime": "faketime",
 }
 UNPACKED = CACHE / "debian"
 DBUSMOCK = CACHE / "dbusmock"

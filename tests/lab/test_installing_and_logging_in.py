@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from lab import packages, programs, standins
-from lab.cluster import minimal
+from lab.cluster import ALL_RIGHTS, minimal
 from lab.exporter import Exporter, check, run
 from lab.waiting import wait_for
 
@@ -34,12 +34,7 @@ def test_installed_package_checks_and_serves(cluster, source, tmp_path):
 
 @pytest.fixture(scope="module")
 def token(shared_cluster):
-    accounts = "/api/v1/namespaces/default/serviceaccounts"
-    shared_cluster.api.ensure(accounts, {"metadata": {"name": "reader"}})
-    shared_cluster.grant(
-        "system:serviceaccount:default:reader", [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
-    )
-    return shared_cluster.api.create(f"{accounts}/reader/token", {"spec": {}})["status"]["token"]
+    return shared_cluster.token_for("reader", ALL_RIGHTS)
 
 
 def kubeconfig(path, cluster, user, **overrides):
@@ -121,7 +116,8 @@ def plugin(folder, status):
     script = f"""#!{sys.executable}
 import json, os
 open("{folder}/runs", "a").write(os.environ["GREETING"])
-print(json.dumps({{**json.loads(os.environ["KUBERNETES_EXEC_INFO"]), "status": json.load(open("{folder}/status"))}}))
+asked = json.loads(os.environ["KUBERNETES_EXEC_INFO"])
+print(json.dumps({{**asked, "status": json.load(open("{folder}/status"))}}))
 """
     (folder / "login").write_text(script)
     (folder / "login").chmod(0o755)

@@ -5,8 +5,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lab import objects
-from lab.chart import with_mounts
 from lab.exporter import COMMAND, Exporter
+from lab.mounts import with_mounts
 from lab.systemd import MockSystemd
 from lab.waiting import wait_for
 

@@ -68,4 +68,8 @@ class Daemon:
             log.info("settings reloaded")
 
     def _own_samples(self) -> tuple[Sample, ...]:
-        return metrics.BUILD_INFO(1, __version__, self._mode), metrics.CONFIG_RELOAD_OK(self._reloaded)
+        return (
+            metrics.BUILD_INFO(1, __version__, self._mode),
+            metrics.CONFIG_RELOAD_OK(self._reloaded),
+            metrics.TASKS(len(asyncio.all_tasks())),
+        )

@@ -69,6 +69,7 @@ PROBE_FAILURES = _counter(
 )
 PROBE_DELAY = _histogram("probe_delay_seconds", "", "How long after their time probes began.")
 WATCH_AGE = _gauge("watch_age_seconds", "resource", "Time since the apiserver last confirmed our copy.")
+TASKS = _gauge("tasks", "", "Our own asyncio tasks: about one for each target and watch.")
 CONFIG_RELOAD_OK = _gauge(
     "config_last_reload_successful", "", "0 while the settings in force are older than a rejected file."
 )

@@ -54,7 +54,7 @@ class Gate:
         settings = read_document(self._path, WebSettings)
         if _handshake(settings) != _handshake(self.settings):
             raise ConfigError(
-                f"{self._path}: turning TLS or client certificates on or off, or their versions, needs a restart"
+                f"{self._path}: switching TLS, its versions or client certificates needs a restart"
             )
         if tls := settings.tls_server_config:
             try:

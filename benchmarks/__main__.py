@@ -1,0 +1,66 @@
+"""`make bench`: runs the parts named, or all, and rewrites their rows in the manual."""
+
+import os
+import platform
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from benchmarks import probe_cost, scale, soak, stand_in, truth
+from benchmarks.measuring import Row
+from lab import ROOT
+from tools.generate import fill
+from tools.reference import table
+
+PAGE = ROOT / "docs" / "benchmarks.md"
+
+
+def _write(sections: dict[str, str]) -> None:
+    for path in (PAGE, ROOT / "README.md"):
+        path.write_text(fill(path.read_text(), sections))
+
+
+def _truth() -> list[Row]:
+    rows, sections = truth.measure()
+    _write(sections)
+    return rows
+
+
+PARTS: dict[str, Callable[[], list[Row]]] = {
+    "truth": _truth,
+    "probes": probe_cost.measure,
+    "serve": scale.measure_serve,
+    "stand-in": stand_in.measure,
+    "agent": scale.measure_agent,
+    "soak": soak.measure,
+}
+
+
+def _hardware() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
+    memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
+    return f"Measured on {cores}, {memory}, Linux, Python {platform.python_version()}."
+
+
+def _record(part: str, rows: list[Row]) -> None:
+    written = re.findall(r"^\| `([\w-]+)` \| (.*) \|$", PAGE.read_text(), re.MULTILINE)
+    lines = [(name, *rest.split(" | ")) for name, rest in written if name in PARTS and name != part]
+    lines += [(part, row.measure, row.target, row.result, "yes" if row.holds else "**no**") for row in rows]
+    lines.sort(key=lambda line: list(PARTS).index(line[0]))
+    results = table(
+        ("Part", "Measure", "Target", "Result", "Holds"), ((f"`{name}`", *rest) for name, *rest in lines)
+    )
+    _write({"results": f"{_hardware()}\n\n{results}"})
+
+
+if unknown := set(sys.argv[1:]) - PARTS.keys():
+    sys.exit(f"no part is named {min(unknown)}; there are: {', '.join(PARTS)}")
+for chosen in sys.argv[1:] or PARTS:
+    print(f"Measuring: {chosen}", flush=True)
+    measured = PARTS[chosen]()
+    print(*(f"  {row.measure}: {row.result}" for row in measured), sep="\n", flush=True)
+    _record(chosen, measured)

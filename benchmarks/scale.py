@@ -1,0 +1,227 @@
+"""`serve` and the agent against a real apiserver with 500 and then 5,000 nodes."""
+
+import http.client
+import itertools
+import json
+import random
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.measuring import Row, cpu_seconds, every, memory_mib
+from lab import objects, sandbox
+from lab.cluster import ALL_RIGHTS, Cluster, minimal
+from lab.exporter import COMMAND, Exporter
+from lab.kubelet import Kubelet
+from lab.mounts import in_cluster, with_mounts
+from lab.systemd import MockSystemd
+from lab.waiting import wait_for
+
+STEADY_SECONDS = 60
+SCRAPES = 300
+AS_PROMETHEUS = {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"}
+
+
+class Audit:
+    """The apiserver's own record of what our service accounts ask."""
+
+    def __init__(self) -> None:
+        self._log, policy = sandbox.SCRATCH / "audit.log", sandbox.SCRATCH / "audit.json"
+        rules = [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}]
+        policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
+        self.flags = [f"--audit-policy-file={policy}", f"--audit-log-path={self._log}"]
+
+    def requests(self, account: str) -> list[str]:
+        events = map(json.loads, self._log.read_text().split("\n")[:-1])
+        asked = (each for each in events if each["stage"] == "RequestReceived")
+        return [each["requestURI"] for each in asked if each["user"]["username"].endswith(f":{account}")]
+
+
+class Churn:
+    """Node updates. One in twenty flips Ready; the rest are heartbeats."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self.count = cluster, 0
+        self._turns, self._down = itertools.count(), ""
+        self.done = 0
+
+    def grow_to(self, count: int) -> None:
+        ip = self._cluster.host("cp1").ip  # where a stand-in kubelet answers the canary
+        bodies = (objects.bulky_node(f"node-{number}", ip) for number in range(self.count, count))
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda body: self._cluster.api.create(objects.NODES, body) and None, bodies))
+        self.count = count
+
+    def update(self) -> None:
+        api, name = self._cluster.api, f"node-{random.randrange(self.count)}"
+        if next(self._turns) % 20:
+            beat = {"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": objects.now()}]}}
+            api.patch(f"{objects.NODES}/{name}/status", beat, "strategic-merge")
+        else:
+            objects.set_node_ready(api, self._down or name, "True" if self._down else "False")
+            self._down = "" if self._down else name
+        self.done += 1
+
+
+@dataclass
+class Steady:
+    first_list: float
+    core_share: float
+    requests: float
+    updates: float
+    memory: float
+
+
+def _start(
+    cluster: Cluster, account: str, *arguments: str, env: dict[str, str] | None = None, **options: Any
+) -> Exporter:
+    mounts, pod_env = in_cluster(cluster, cluster.token_for(account, ALL_RIGHTS), "default")
+    command = [*with_mounts(mounts), *COMMAND, *arguments]
+    return Exporter(cluster.network, command=command, env=pod_env | (env or {}), **options)
+
+
+def _steady(cluster: Cluster, audit: Audit, churn: Churn) -> tuple[Exporter, Steady]:
+    account = f"serve-{churn.count}"
+    exporter = _start(cluster, account, "serve", *cluster.etcd_flags(), host=cluster.host("watcher"))
+    began = time.monotonic()
+    wait_for(lambda: exporter.status().document["nodes"].get("total", 0) >= churn.count, step=0.05)
+    first_list = time.monotonic() - began
+    exporter.until_healthy()
+    with every(1 / 20, churn.update), every(15, lambda: exporter.get("/metrics", headers=AS_PROMETHEUS)):
+        cpu, asked, done = cpu_seconds(exporter.process), len(audit.requests(account)), churn.done
+        time.sleep(STEADY_SECONDS)
+        totals = cpu_seconds(exporter.process) - cpu, len(audit.requests(account)) - asked, churn.done - done
+    share, requests, updates = (each / STEADY_SECONDS for each in totals)
+    return exporter, Steady(first_list, share, requests, updates, memory_mib(exporter.process))
+
+
+def _scrape_row(exporter: Exporter, churn: Churn) -> Row:
+    connection, times = http.client.HTTPConnection(exporter.address), []
+    with every(1 / 20, churn.update):
+        for _ in range(SCRAPES):
+            time.sleep(0.55)  # long enough that no scrape finds the last one's text still current
+            began = time.perf_counter()
+            connection.request("GET", "/metrics", headers=AS_PROMETHEUS)
+            connection.getresponse().read()
+            times.append(time.perf_counter() - began)
+    families = list(text_string_to_metric_families(exporter.get("/metrics").text))
+    collector: Any = type("Collector", (), {"collect": lambda _: families})()
+    renders = []
+    for _ in range(9):
+        began = time.perf_counter()
+        generate_latest(collector)
+        renders.append(time.perf_counter() - began)
+    p99, plain = statistics.quantiles(times, n=100)[98], statistics.median(renders)
+    series = sum(len(family.samples) for family in families)
+    ours = f"{p99 * 1000:.1f} ms, median {statistics.median(times) * 1000:.1f} ms"
+    result = f"{p99 / plain:.3f} ({ours}, against {plain * 1000:.0f} ms; {series:,} series)"
+    return Row(
+        "Scrape p99 at 5,000 nodes, as a share of `generate_latest`", "0.1", result, p99 / plain <= 0.1
+    )
+
+
+def _relist(cluster: Cluster, audit: Audit, churn: Churn, exporter: Exporter) -> None:
+    """A restarted apiserver has forgotten the changes that we missed, and answers 410."""
+
+    def pages() -> int:
+        return sum(uri.startswith("/api/v1/nodes?limit") for uri in audit.requests(f"serve-{churn.count}"))
+
+    before, route = pages(), (cluster.host("cp1"), cluster.host("watcher"))
+    route[0].block(route[1])
+    churn.update()
+    cluster.apiservers["cp1"].kill()
+    cluster.mend()
+    route[0].unblock(route[1])
+    with every(1, lambda: exporter.get("/metrics", headers=AS_PROMETHEUS)):
+        wait_for(lambda: pages() >= 2 * before, "a relist", 180, step=1)
+        exporter.until_healthy()
+
+
+def _latest_probe(exporter: Exporter) -> float:
+    """The histogram's bound under which every probe began."""
+    buckets = [each for each in exporter.samples() if each.name == "kubevitals_probe_delay_seconds_bucket"]
+    return min(float(each.labels["le"]) for each in buckets if each.value == buckets[-1].value)
+
+
+def measure_serve() -> list[Row]:
+    audit = Audit()
+    with Cluster(minimal(events=["ev1"], schedulers=["cp1"], apiserver_flags=audit.flags)) as cluster:
+        churn = Churn(cluster)
+        churn.grow_to(500)
+        exporter, small = _steady(cluster, audit, churn)
+        exporter.process.kill()
+        churn.grow_to(5000)
+        size = len(
+            cluster.api.request("GET", f"{objects.NODES}/node-0", headers={"User-Agent": "size"}).content
+        )
+        exporter, large = _steady(cluster, audit, churn)
+        scrape = _scrape_row(exporter, churn)
+        _relist(cluster, audit, churn, exporter)
+        peak, late = memory_mib(exporter.process), _latest_probe(exporter)
+    slower, larger = large.first_list / small.first_list, large.memory / small.memory
+    return [
+        scrape,
+        Row(
+            "Peak memory of `serve` at 5,000 nodes, through a relist",
+            "128 MiB",
+            f"{peak:.0f} MiB, with nodes of {size / 1000:.1f} kB",
+            peak <= 128,
+        ),
+        Row(
+            "CPU of `serve` there",
+            "3% of a core",
+            f"{large.core_share:.1%}, at {large.updates:.0f} node updates a second",
+            large.core_share <= 0.03,
+        ),
+        Row(
+            "Latest start of a probe, through scrapes and the relist",
+            "not late: 0.1 s of its 5 s",
+            f"under {late * 1000:g} ms",
+            late <= 0.1,
+        ),
+        Row(
+            "From 500 to 5,000 nodes: time to the first full answer, peak memory",
+            "10 times",
+            f"{slower:.1f} times ({large.first_list:.1f} s), {larger:.2f} times",
+            max(slower, larger) <= 10,
+        ),
+        Row(
+            "Requests a second to the apiserver, at 500 and 5,000 nodes",
+            "constant",
+            f"{small.requests:.1f} and {large.requests:.1f}",
+            large.requests <= small.requests * 1.1,
+        ),
+    ]
+
+
+def measure_agent() -> list[Row]:
+    audit = Audit()
+    with Cluster(minimal(apiserver_flags=audit.flags)) as cluster:
+        kubelet, systemd = Kubelet(cluster, "w1"), MockSystemd(cluster.network)
+        kubelet.wait_until_ready()
+        config = {"agent": {"repair": "on", "state_dir": str(Path(cluster.network.folder, "state"))}}
+        agent = _start(
+            cluster, "agent", "agent", "--node-name=w1", env=systemd.env, config=config, host=kubelet.host
+        )
+        agent.until(lambda status: status.states == {"kubelet": "healthy"} and not status.document["notes"])
+        with every(15, lambda: agent.get("/metrics", headers=AS_PROMETHEUS)):
+            cpu = cpu_seconds(agent.process)
+            time.sleep(STEADY_SECONDS)
+            share = (cpu_seconds(agent.process) - cpu) / STEADY_SECONDS
+        peak, asked = memory_mib(agent.process), audit.requests("agent")
+    watches = sum("watch=true" in uri and "metadata.name%3Dw1" in uri for uri in asked)
+    result = f"{peak:.0f} MiB, {share:.2%}, {watches} watch and {len(asked) - watches} other request"
+    return [
+        Row(
+            "The agent with repair on: memory, CPU, requests",
+            "55 MiB, 0.5% of a core, one watch",
+            result,
+            peak <= 55 and share <= 0.005 and watches == 1,
+        )
+    ]

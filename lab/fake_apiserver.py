@@ -1,0 +1,57 @@
+"""A stand-in apiserver, for what a real one cannot be made to do: misbehave on cue, or hold 50,000 nodes."""
+
+import asyncio
+import json
+import sys
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from lab.api import Json
+from lab.objects import bulky_node
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+class FakeApiserver:
+    """Every list but the nodes' is empty. Each watch of nodes takes the next handler from `watches`."""
+
+    def __init__(self, count: int = 0, node: Callable[[int], Json] | None = None) -> None:
+        self.count = count
+        self.node = node or (lambda number: bulky_node(f"node-{number}", "127.0.0.1"))
+        self.watches: deque[Handler] = deque()
+        self.node_requests: list[web.Request] = []
+        self.app = web.Application()
+        self.app.router.add_get("/{path:.*}", self._answer)
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
+        is_nodes = request.path == "/api/v1/nodes"
+        if is_nodes:
+            self.node_requests.append(request)
+        if "watch" in request.query:
+            return await (self.watches.popleft() if is_nodes and self.watches else streaming())(request)
+        if "limit" not in request.query:
+            return web.Response(text="ok")
+        start, count = int(request.query.get("continue", 0)), self.count if is_nodes else 0
+        end = min(start + int(request.query["limit"]), count)
+        metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
+        return web.json_response({"metadata": metadata, "items": [self.node(n) for n in range(start, end)]})
+
+
+def streaming(*events: Json | bytes, then_hang: bool = True) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for event in events:
+            await response.write(event if isinstance(event, bytes) else json.dumps(event).encode() + b"\n")
+        if then_hang:
+            await asyncio.Event().wait()
+        return response
+
+    return handle
+
+
+if __name__ == "__main__":
+    port, nodes = map(int, sys.argv[1:])
+    web.run_app(FakeApiserver(nodes).app, host="127.0.0.1", port=port, handler_cancellation=True)
