@@ -134,9 +134,10 @@ def _relist(cluster: Cluster, audit: Audit, churn: Churn, exporter: Exporter) ->
 
     before, route = pages(), (cluster.host("cp1"), cluster.host("watcher"))
     route[0].block(route[1])
-    churn.update()
-    cluster.apiservers["cp1"].kill()
-    cluster.mend()
+    for _ in range(2):  # the first one's socket outlives it, and still delivers what it was given
+        objects.set_node_ready(cluster.api, "node-0", "True", f"At{time.time_ns()}")
+        cluster.apiservers["cp1"].kill()
+        cluster.mend()
     route[0].unblock(route[1])
     with every(1, lambda: exporter.get("/metrics", headers=AS_PROMETHEUS)):
         wait_for(lambda: pages() >= 2 * before, "a relist", 180, step=1)

@@ -108,7 +108,12 @@ def plan(*pods, nodes=("cp1", "cp2", "cp3"), leases=(), previous=None, settings=
     }
     known = {each.name: each for each in (node(each) if isinstance(each, str) else each for each in nodes)}
     found = Inventory(
-        server=SERVER, pods=held, nodes=known, leases={catalog.SYSTEM_LEASES: frozenset(leases)}, **inventory
+        server=SERVER,
+        pods=held,
+        nodes=known,
+        node_at={key: name for name in known for key in (name, ip_of(name))},
+        leases={catalog.SYSTEM_LEASES: frozenset(leases)},
+        **inventory,
     )
     return planner.discover(settings, found, previous or Plan())
 

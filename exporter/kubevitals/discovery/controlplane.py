@@ -9,7 +9,6 @@ from kubevitals.discovery.replicas import (
     Listener,
     distinct,
     endpoints_of,
-    nodes_by_address,
     pod_replica,
     port_of,
     url_of,
@@ -59,9 +58,8 @@ def find_apiservers(inventory: Inventory, previous: Component | None) -> Apiserv
     claimed = {
         key for each in pods for key in (each.pod.ip, flags_of(each.container).get("advertise-address"))
     }
-    node_at = nodes_by_address(inventory)
     for endpoint, port in endpoints_of(APISERVER_ENDPOINTS, inventory):
-        node = node_at.get(endpoint.address, "")
+        node = inventory.node_at.get(endpoint.address, "")
         if port and endpoint.address not in claimed and all(node != each.pod.node for each in pods):
             target = ApiserverTarget(APISERVER, url_of("https", endpoint.address, port))
             name = addresses.join(endpoint.address, port)

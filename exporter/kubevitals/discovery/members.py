@@ -12,7 +12,7 @@ from kubevitals.config.storage import parse_servers
 from kubevitals.discovery.catalog import Found
 from kubevitals.discovery.commandline import flags_of
 from kubevitals.discovery.layouts import is_local
-from kubevitals.discovery.replicas import nodes_by_address, presence_of
+from kubevitals.discovery.replicas import presence_of
 from kubevitals.model import addresses
 from kubevitals.model.facts import Inventory
 from kubevitals.model.observations import Member
@@ -58,7 +58,6 @@ def _valid(urls: Iterable[str]) -> Iterator[str]:
 class Mentions:
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
-        self._node_at = nodes_by_address(inventory)
 
     def of_url(self, url: str, node: str = "", *, ours: bool = False) -> Mention:
         """`node` is the host on which the address was written down; `ours` if that was here."""

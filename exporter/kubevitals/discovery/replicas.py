@@ -106,8 +106,3 @@ def vanished(previous: Iterable[R], current: Iterable[Replica], inventory: Inven
         and replica.node in (inventory.nodes or {})
         and not {replica.name, replica.node} & taken
     ]
-
-
-def nodes_by_address(inventory: Inventory) -> dict[str, str]:
-    nodes = (inventory.nodes or {}).values()
-    return {key: node.name for node in nodes for key in (*node.internal_ips, *node.external_ips)}

@@ -27,6 +27,7 @@ class Mirror:
         self._watches: dict[Query, Watch[Any]] = {}
         self._tasks: dict[Query, asyncio.Task[None]] = {}
         self._sights: dict[Query, dict[str, LeaseSight]] = {}
+        self._node_at: dict[str, str] | None = None
         self._copies: dict[Query, tuple[int, Any]] = {}
 
     def follow(self, queries: set[Query]) -> None:
@@ -41,7 +42,7 @@ class Mirror:
             if query.resource == "leases":
                 watch.on_change = partial(_note_lease, self._sights.setdefault(query, {}))
             elif query == NODES:
-                watch.on_change = self._on_node
+                watch.on_change = self._note_node
             self._tasks[query] = asyncio.create_task(watch.run(), name=f"watch {query.resource}")
 
     async def close(self) -> None:
@@ -58,6 +59,18 @@ class Mirror:
     def nodes(self) -> dict[str, Node] | None:
         watch = self._watches.get(NODES)
         return self._copy(NODES, as_dict=True) if watch and watch.confirmed_at is not None else None
+
+    def node_at(self) -> dict[str, str]:
+        """Kept between calls: readiness changes all the time, and addresses hardly ever."""
+        if self._node_at is None:
+            nodes = (self.nodes() or {}).values()
+            self._node_at = {key: node.name for node in nodes for key in _keys(node)}
+        return self._node_at
+
+    def _note_node(self, old: Node | None, new: Node | None, listed: bool) -> None:
+        if _keys(old) != _keys(new):
+            self._node_at = None
+        self._on_node(old, new, listed)
 
     def _copy(self, query: Query, *, as_dict: bool) -> Any:
         watch = self._watches[query]
@@ -93,6 +106,10 @@ class Mirror:
                 )
         for resource, confirmed_at in sorted(oldest.items()):
             yield metrics.WATCH_AGE(round(time.monotonic() - confirmed_at, 3), resource)
+
+
+def _keys(node: Node | None) -> tuple[str, ...]:
+    return (node.name, *node.internal_ips, *node.external_ips) if node else ()
 
 
 def _note_lease(sights: dict[str, LeaseSight], old: Lease | None, new: Lease | None, listed: bool) -> None:

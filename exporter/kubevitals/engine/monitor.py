@@ -22,7 +22,7 @@ from kubevitals.verdicts.chronicle import Chronicle
 from kubevitals.verdicts.judge import judge
 from kubevitals.verdicts.nodes import NodeHistory
 
-TICK_SECONDS = 0.5
+TICK_SECONDS = 1
 FIRST_LIST_SECONDS = 6  # how long the first verdicts wait for the first lists
 CHECK_SECONDS = 12.5  # with start-up and exit, under 15 s at the default timeout
 
@@ -116,6 +116,7 @@ class Monitor:
             slices=mirror.contents("endpointslices"),
             leases=mirror.lease_names(),
             nodes=mirror.nodes(),
+            node_at=mirror.node_at(),
             forbidden=frozenset(
                 query for query, why in mirror.blind().items() if why.reason is Reason.FORBIDDEN
             ),

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 CONNECTION_LIFETIME = 60
 # A probe makes a few requests, each with its own deadline. This catches one that forgot.
 BACKSTOP_TIMEOUTS = 4
+# Probes go in this many batches an interval: waking up costs more CPU than a probe does.
+TURNS = 4
 
 
 class Runner:
@@ -98,7 +100,7 @@ class Runner:
 
     async def _wait_for_turn(self, target: Target) -> None:
         """A component's targets go together, so their answers compare; components are spread out."""
-        phase = zlib.crc32(target.component.encode()) / 2**32 * self.interval
+        phase = zlib.crc32(target.component.encode()) % TURNS / TURNS * self.interval
         now = time.monotonic()
         wait = self.interval - (now + 0.01 - phase) % self.interval + 0.01  # timers can fire a little early
         await asyncio.sleep(wait)

@@ -102,13 +102,20 @@ class Watch(Generic[T]):
             error = Failure(Reason.PROBE_ERROR, type(error).__name__)
         if error.reason in (Reason.BAD_REPLY, Reason.REPLY_TOO_LARGE, Reason.PROBE_ERROR):
             self._version = ""  # resuming would meet the same event again
-        if isinstance(error, Rejection) and (
+        lost_place = isinstance(error, Rejection) and (
             error.code == _GONE or "too large resource" in str(error).lower()
-        ):
+        )
+        if lost_place:
             self._version = ""
         if self._problem is None:
             self._failing_since = time.monotonic()
-            log.info("cannot watch %s: %s", self.query.resource, error)
+            is_routine = lost_place or error.reason is Reason.CONNECTION_LOST
+            log.log(
+                logging.DEBUG if is_routine else logging.INFO,
+                "cannot watch %s: %s",
+                self.query.resource,
+                error,
+            )
         self._problem = error.problem
         if error.reason is Reason.FORBIDDEN:
             # Each refusal is a line in the audit log, and some of our watches are refused for good.

@@ -20,6 +20,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
     slices: Mapping[Query, tuple[EndpointSlice, ...]] = {}
     leases: Mapping[Query, frozenset[str]] = {}
     nodes: Mapping[str, Node] | None = None  # None until they have been listed
+    node_at: Mapping[str, str] = {}  # a Node's name, by that name or any of its addresses
     forbidden: frozenset[Query] = frozenset()
     # What probes have taught us.
     memberships: Mapping[str, tuple[Member, ...]] = {}

@@ -5,11 +5,13 @@ import contextlib
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 import aiohttp
 from aiohttp.connector import Connection
 from msgspec import Struct
+from yarl import URL
 
 from kubevitals import __version__
 from kubevitals.model import addresses, limits
@@ -18,6 +20,9 @@ from kubevitals.net.failures import classify, silence
 from kubevitals.net.resolver import Resolver
 
 _HEADERS = {"User-Agent": f"kubevitals/{__version__}", "Accept-Encoding": "identity"}
+
+# The library's own cache is smaller than our round of targets.
+_parsed = lru_cache(maxsize=limits.TARGETS)(URL)
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -107,7 +112,7 @@ class Channel:
         self._session = self._session or self._open()
         return self._session.request(
             request.method,
-            request.url,
+            _parsed(request.url),
             headers=request.headers,
             data=request.body,
             ssl=request.context or True,

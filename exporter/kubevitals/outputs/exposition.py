@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import attrgetter
 
 import prometheus_client
@@ -27,13 +27,14 @@ _PER_NODE = {
 }
 
 
-def _samples(snapshot: Snapshot, own: tuple[Sample, ...]) -> Iterator[Sample]:
+def _readings(snapshot: Snapshot, own: tuple[Sample, ...]) -> Iterator[Sample]:
+    """The samples that change from one snapshot to the next."""
     yield from (*own, *snapshot.samples, *(snapshot.nodes.samples if snapshot.nodes else ()))
     for verdict in snapshot.components:
-        yield from _verdict_samples(verdict)
+        yield from verdict.samples
 
 
-def _verdict_samples(verdict: Verdict) -> Iterator[Sample]:
+def _states(verdict: Verdict) -> Iterator[Sample]:
     name = verdict.name
     for state in State:
         yield metrics.COMPONENT_STATE(verdict.state is state, name, verdict.kind, state)
@@ -47,7 +48,6 @@ def _verdict_samples(verdict: Verdict) -> Iterator[Sample]:
             yield metrics.CHECK_OK(ok, name, replica.name, check)
         if replica.certificate_expiry:
             yield metrics.CERTIFICATE_EXPIRY(replica.certificate_expiry, name, replica.name)
-    yield from verdict.samples
 
 
 class _Families:
@@ -107,9 +107,17 @@ class Exposition:
         self._rendered: dict[object, tuple[object, Block]] = {}
 
     def blocks(self, snapshot: Snapshot, own: tuple[Sample, ...], *, as_openmetrics: bool) -> list[Block]:
-        samples = _samples(snapshot, own)
+        verdicts, text_of = snapshot.components, partial(render, as_openmetrics=as_openmetrics)
+        standing = [(each.name, each.kind, each.state, each.reason, each.replicas) for each in verdicts]
         blocks = [
-            self._kept(as_openmetrics, snapshot, lambda: render(samples, as_openmetrics=as_openmetrics))
+            self._kept(
+                ("readings", as_openmetrics), snapshot.made_at, lambda: text_of(_readings(snapshot, own))
+            ),
+            self._kept(
+                ("states", as_openmetrics),
+                standing,
+                lambda: text_of(chain.from_iterable(map(_states, verdicts))),
+            ),
         ]
         if snapshot.nodes and snapshot.nodes.total:
             blocks += self._node_blocks(snapshot.nodes, as_openmetrics)
@@ -124,6 +132,6 @@ class Exposition:
 
     def _kept(self, key: object, source: object, make: Callable[[], bytes]) -> Block:
         kept = self._rendered.get(key)
-        if kept is None or kept[0] is not source:
+        if kept is None or (kept[0] is not source and kept[0] != source):
             kept = self._rendered[key] = source, Block(make())
         return kept[1]

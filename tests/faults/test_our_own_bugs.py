@@ -1,0 +1,79 @@
+"""The real loop, with a bug put into it."""
+
+import asyncio
+import contextlib
+
+import aiohttp
+import pytest
+
+from kubevitals.cli.daemon import Daemon
+from kubevitals.config.settings import ComponentSettings, Settings
+from kubevitals.engine import monitor as monitor_module
+from kubevitals.engine.monitor import Monitor
+from kubevitals.model.observations import Observation, Reply
+from kubevitals.model.targets import HttpTarget
+from kubevitals.outputs import routes
+from kubevitals.probes.registry import PROBES
+from lab.network import free_port
+from tests.support.eventually import eventually
+
+COMPONENTS = tuple(ComponentSettings(name=name, urls=(f"http://127.0.0.1/{name}",)) for name in ("a", "b"))
+SETTINGS = Settings(interval=0.1, timeout=0.1, components=COMPONENTS)
+
+
+@pytest.fixture
+async def running(monkeypatch):
+    bugs = {}
+
+    class Probe:
+        def __init__(self, target, _):
+            self.name = target.component
+
+        async def __call__(self, timeout, *, after_failure):
+            await bugs.get(self.name, lambda: asyncio.sleep(0))()
+            return Observation(reply=Reply())
+
+        async def close(self):
+            pass
+
+    monkeypatch.setitem(PROBES, HttpTarget, Probe)
+    monitor, address = Monitor(SETTINGS, None), f"127.0.0.1:{free_port()}"
+    daemon = asyncio.create_task(Daemon("serve", monitor, Settings).run(address, None))
+    await eventually(lambda: monitor.snapshot and monitor.snapshot.state == "healthy")
+    yield monitor, bugs, f"http://{address}"
+    daemon.cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await daemon
+
+
+async def raises():
+    raise KeyError("s3cret")
+
+
+@pytest.mark.parametrize("bug", [raises, lambda: asyncio.Event().wait()])
+async def test_bug_in_one_probe_stops_no_other_and_leaves_no_good_state_standing(running, bug):
+    monitor, bugs, _ = running
+
+    bugs["a"] = bug
+
+    await eventually(lambda: monitor.snapshot.get("a").reason == "probe_error")
+    assert [each.state for each in monitor.snapshot.components] == ["unknown", "healthy"]
+    assert "s3cret" not in monitor.snapshot.get("a").message
+    bugs.clear()
+    await eventually(lambda: monitor.snapshot.state == "healthy")
+
+
+async def test_main_loop_that_keeps_failing_fails_our_liveness_until_it_works_again(running, monkeypatch):
+    url = f"{running[2]}/-/healthy"
+    monkeypatch.setattr(routes, "STUCK_SECONDS", 1.5)
+
+    async def becomes(status):
+        async with asyncio.timeout(60), aiohttp.ClientSession() as session:
+            while (await session.get(url)).status != status:
+                await asyncio.sleep(0.1)
+        return True
+
+    with monkeypatch.context() as broken:
+        broken.setattr(monitor_module, "judge", None)
+        assert await becomes(503)
+    assert await becomes(200)

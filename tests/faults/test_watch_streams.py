@@ -1,0 +1,104 @@
+"""The real watch, against a stand-in that misbehaves on cue."""
+
+import asyncio
+import time
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
+
+from kubevitals.kube.client import Client
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.kube.logins import StaticLogin
+from kubevitals.kube.resources import RESOURCES
+from kubevitals.kube.watch import PAGE_SIZE, Pace, Watch
+from kubevitals.model.objects import NODES
+from kubevitals.model.targets import Tls
+from lab.fake_apiserver import FakeApiserver, streaming
+from tests.support.eventually import eventually
+
+GONE = {"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "code": 410}}
+
+
+def added(name, version="2", **metadata):
+    return {"type": "ADDED", "object": {"metadata": {"name": name, "resourceVersion": version, **metadata}}}
+
+
+def answering(status, **headers):
+    async def handle(_):
+        return web.Response(status=status, headers=headers)
+
+    return handle
+
+
+@pytest.fixture
+async def watching():
+    api = FakeApiserver(2, lambda number: {"metadata": {"name": f"n{number}"}})
+    async with Server(api.app, handler_cancellation=True) as server:
+        client = Client(Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None)))
+        tasks = []
+
+        def start(*handlers, silence=70):
+            api.watches.extend(handlers)
+            watch = Watch(client, NODES, RESOURCES["nodes"], Pace(silence=silence))
+            tasks.append(asyncio.create_task(watch.run()))
+            return watch
+
+        yield api, start
+        tasks[0].cancel()
+        await client.close()
+
+
+def asked(api):
+    return [each.query.get("resourceVersion", "list") for each in api.node_requests]
+
+
+async def test_first_list_is_paged_and_long_events_are_read(watching):
+    api, start = watching
+    api.count = PAGE_SIZE * 2 + 1
+
+    watch = start(streaming(added("long", annotations={"a": "x" * 3_000_000})))
+
+    await eventually(lambda: "long" in watch.items)
+    assert (len(watch.items), asked(api)) == (api.count + 1, ["list", "list", "list", "1"])
+
+
+@pytest.mark.parametrize(
+    "fault", [answering(410), streaming(GONE), streaming(b"{not json\n"), streaming(b"x" * 17 * 2**20)]
+)
+async def test_lost_place_in_the_stream_replaces_the_whole_copy(watching, fault):
+    api, start = watching
+
+    async def shrink_then_fail(request):
+        api.count = 1
+        return await fault(request)
+
+    watch = start(streaming(added("ghost"), then_hang=False), shrink_then_fail)
+
+    await eventually(lambda: len(asked(api)) == 5)
+    assert (asked(api), list(watch.items), watch.blindness) == (["list", "1", "2", "list", "1"], ["n0"], None)
+
+
+async def test_429_is_retried_no_sooner_than_it_asks_and_without_a_new_list(watching):
+    api, start = watching
+    times = []
+
+    async def throttle(request):
+        times.append(time.monotonic())
+        return await answering(429, **{"Retry-After": "1"})(request)
+
+    watch = start(throttle, throttle, streaming(added("late")))
+
+    await eventually(lambda: "late" in watch.items)
+    assert times[1] - times[0] >= 1
+    assert asked(api) == ["list", "1", "1", "1"]
+
+
+async def test_silent_stream_is_left_and_resumed_from_its_last_bookmark(watching):
+    api, start = watching
+    bookmark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}}}
+
+    watch = start(streaming(bookmark), streaming(added("missed")), silence=0.5)
+
+    await eventually(lambda: "missed" in watch.items)
+    assert asked(api)[:3] == ["list", "1", "7"]

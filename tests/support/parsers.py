@@ -1,0 +1,91 @@
+"""Each parser that we wrote, as a function of bytes that lets through only unforeseen exceptions.
+
+To fuzz one: `pip install atheris`, then `python -m tests.support.parsers NAME -max_total_time=60`.
+"""
+
+import contextlib
+import sys
+
+from kubevitals.config.durations import Duration
+from kubevitals.config.storage import lay_out, parse_overrides, parse_servers
+from kubevitals.discovery.commandline import flags_of
+from kubevitals.discovery.layouts import is_local
+from kubevitals.kube.lines import LineSplitter
+from kubevitals.kube.resources import RESOURCES
+from kubevitals.kube.watch import Pace, Watch
+from kubevitals.model.objects import NODES, Container
+from kubevitals.model.reasons import Failure
+from kubevitals.probes.health import parse_checks
+from kubevitals.probes.konnectivity import parse_metrics
+from kubevitals.watchdog.ledger_file import decode_ledger
+
+
+def text(data):
+    return data.decode(errors="replace")
+
+
+def command_line(data):
+    flags = flags_of(Container("c", tuple(text(data).split("\0")), env=(("A", "$(A)"),)))
+    assert flags.number("port") is None or flags.number("port") >= 0
+
+
+def overrides(data):
+    try:
+        stores = lay_out(parse_servers(["http://main:1"]), parse_overrides([text(data)]))
+    except ValueError:
+        return
+    for url in (url for store in stores for url in store.servers):
+        assert parse_servers([url], ";") == (url,)
+        is_local(url)
+
+
+def verbose_health(data):
+    with contextlib.suppress(Failure):
+        assert all(name.isprintable() for name, _ in parse_checks(text(data)))
+
+
+def watch_stream(data):
+    for resource in RESOURCES.values():
+        watch = Watch(None, NODES, resource, Pace())
+        with contextlib.suppress(Failure):
+            for line in LineSplitter(10_000).feed(data + b"\n"):
+                watch.apply(line)
+
+
+def duration(data):
+    try:
+        assert Duration.parse(text(data)) >= 0
+    except ValueError as error:
+        assert "duration" in str(error) or "a year" in str(error)
+
+
+def ledger(data):
+    with contextlib.suppress(ValueError):
+        assert decode_ledger(data).format == 1
+
+
+def konnectivity_metrics(data):
+    assert (
+        parse_metrics("konnectivity_network_proxy_server_dial_failure_count" + text(data)).connections or 0
+    ) >= 0
+
+
+PARSERS = {
+    each.__name__: each
+    for each in (
+        command_line,
+        overrides,
+        verbose_health,
+        watch_stream,
+        duration,
+        ledger,
+        konnectivity_metrics,
+    )
+}
+
+if __name__ == "__main__":
+    import atheris
+
+    atheris.instrument_all()
+    atheris.Setup(sys.argv[1:], PARSERS[sys.argv[1]])
+    atheris.Fuzz()
