@@ -66,10 +66,7 @@ class Mentions:
             reachable = ours or bool(node and node == self._inventory.node_name)
         else:
             host = addresses.split(url)[0]
-            node, reachable = (
-                self._node_at.get(host, host if host in (self._inventory.nodes or {}) else ""),
-                True,
-            )
+            node, reachable = self._inventory.node_at.get(host, ""), True
         port = url if addresses.is_socket(url) else addresses.split(url)[1]
         mention = Mention(node=node, names=[(3, node)] if node else [(4, addresses.label(url))])
         if node:
