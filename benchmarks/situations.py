@@ -16,13 +16,24 @@ class Situation:
     # The component that is at fault, and the state that is true of it. None if nothing is.
     truth: tuple[str, str] | None = None
     undo: Callable[[Cluster], object] = lambda _: None
+    promise: str = ""  # which of our bounds on detection applies
 
 
 def _fault(
-    name: str, component: str, state: str, victims: Callable[[Cluster], list[Process]], how: str
+    name: str,
+    component: str,
+    state: str,
+    victims: Callable[[Cluster], list[Process]],
+    how: str,
+    *,
+    probed: bool = True,
 ) -> Situation:
+    def cause(cluster: Cluster) -> None:
+        for victim in victims(cluster):
+            getattr(victim, how)()
+
     return Situation(
-        name, lambda cluster: [getattr(each, how)() for each in victims(cluster)], (component, state)
+        name, cause, (component, state), promise="tunnel" if component == "tunnel" else how if probed else ""
     )
 
 
@@ -121,6 +132,7 @@ SCENES = [
                 lambda c: c.host("proxy").block(c.host("ev1")),
                 ("tunnel", "degraded"),
                 lambda c: c.host("proxy").unblock(c.host("ev1")),
+                "tunnel",
             ),
             _fault(
                 "every apiserver killed",
@@ -142,6 +154,7 @@ SCENES = [
                 "unhealthy",
                 lambda c: [c.schedulers["cp1"]],
                 "freeze",
+                probed=False,
             ),
             Situation(
                 "main store past its quota",
@@ -161,6 +174,7 @@ SCENES = [
                 "unhealthy",
                 lambda c: [c.controllers["cp1"]],
                 "kill",
+                probed=False,
             ),
         ],
     ),

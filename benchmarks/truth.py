@@ -14,7 +14,7 @@ from benchmarks.blackbox import Blackbox, http_module
 from benchmarks.measuring import Row, every
 from benchmarks.situations import SCENES, Scene, Situation
 from lab.cluster import PORTS, Cluster
-from lab.exporter import Exporter
+from lab.exporter import Exporter, check
 from lab.kubectl import get_cs
 from lab.tunnels import PROXY_PORT
 from lab.waiting import wait_for
@@ -22,8 +22,13 @@ from tools.reference import table
 
 OURS = "kubevitals"
 JUDGES = (OURS, "`/readyz`", "`kubectl get cs`", "blackbox_exporter")
-FAULT_SECONDS = 35
-HARMLESS_SECONDS = 20
+FAULT_SECONDS = 30
+HARMLESS_SECONDS = 15
+BOUNDS = {
+    "kill": ("a killed process", 10),
+    "freeze": ("a frozen process", 15),
+    "tunnel": ("a fault of the tunnel", 30),
+}
 Look = Callable[[], set[str]]  # what a judge now calls broken
 
 
@@ -31,6 +36,7 @@ Look = Callable[[], set[str]]  # what a judge now calls broken
 class Result:
     situation: Situation
     alarms: dict[str, float] = field(default_factory=dict)  # by judge: seconds until it spoke
+    check_seconds: float = 0
 
 
 def _readyz(cluster: Cluster) -> set[str]:
@@ -102,7 +108,15 @@ def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict
         if len(result.alarms) == len(JUDGES):
             break
         time.sleep(0.2)
-    print(situation.name, result.alarms, flush=True)
+    began = time.monotonic()
+    once = check(f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
+    result.check_seconds = time.monotonic() - began
+    print(
+        situation.name,
+        result.alarms,
+        f"check: {once.document['state']} in {result.check_seconds:.1f} s",
+        flush=True,
+    )
     return result
 
 
@@ -157,8 +171,15 @@ def measure() -> tuple[list[Row], dict[str, str]]:
         (each.situation.name, *(cell(each, judge) for judge in JUDGES)) for each in (*faults, *harmless)
     )
     _, missed, false, _ = score(OURS)
-    row = Row("Missed outages and false alarms", "none", f"{missed} and {false}", missed + false == 0)
-    return [row], {
+    rows = [Row("Missed outages and false alarms", "none", f"{missed} and {false}", missed + false == 0)]
+    for promise, (what, bound) in BOUNDS.items():
+        slowest = max(
+            each.alarms.get(OURS, FAULT_SECONDS) for each in faults if each.situation.promise == promise
+        )
+        rows.append(Row(f"Slowest to see {what}", f"{bound} s", f"{slowest:.1f} s", slowest <= bound))
+    longest = max(each.check_seconds for each in results)
+    rows.append(Row("Longest `check` in any situation", "15 s", f"{longest:.1f} s", longest <= 15))
+    return rows, {
         "scorecard": table(headings, map(score, JUDGES)),
         "situations": table(("Situation", *JUDGES), particulars),
     }

@@ -3,10 +3,10 @@
 import msgspec
 
 from kubevitals.config.settings import Settings
-from kubevitals.discovery import catalog, planner
+from kubevitals.discovery import planner
 from kubevitals.kube.resources import RESOURCES
 from kubevitals.model.facts import Facts, Inventory, LeaseSight, LeaseView
-from kubevitals.model.objects import Lease, Node
+from kubevitals.model.objects import SYSTEM_LEASES, Lease, Node
 from kubevitals.model.observations import HealthReply, Observation, Track
 from kubevitals.model.plan import Plan
 from kubevitals.model.reasons import Problem, Reason
@@ -112,7 +112,7 @@ def plan(*pods, nodes=("cp1", "cp2", "cp3"), leases=(), previous=None, settings=
         pods=held,
         nodes=known,
         node_at={key: name for name in known for key in (name, ip_of(name))},
-        leases={catalog.SYSTEM_LEASES: frozenset(leases)},
+        leases={SYSTEM_LEASES: frozenset(leases)},
         **inventory,
     )
     return planner.discover(settings, found, previous or Plan())
@@ -152,7 +152,7 @@ def verdicts(found, tracks=None, sights=(), fresh_for=1000, unconfirmed=0, down=
             k: v for k, v in ({each: answered() for each in found.targets()} | (tracks or {})).items() if v
         },
         "nodes": {name: node(name, name not in down) for name in ("cp1", "cp2", "cp3")},
-        "leases": {} if catalog.SYSTEM_LEASES in facts.get("blind", {}) else {catalog.SYSTEM_LEASES: view},
+        "leases": {} if SYSTEM_LEASES in facts.get("blind", {}) else {SYSTEM_LEASES: view},
     }
     return {
         each.name: each for each in judge(found, Facts(now=NOW, cluster_time=NOW, **{**defaults, **facts}))

@@ -1,8 +1,9 @@
 import pytest
 
 from kubevitals.config.settings import ComponentSettings, Settings
-from kubevitals.discovery.catalog import SYSTEM_LEASES, SYSTEM_PODS
+from kubevitals.discovery.catalog import SYSTEM_PODS
 from kubevitals.model import limits
+from kubevitals.model.objects import SYSTEM_LEASES
 from kubevitals.model.reasons import Problem, Reason
 from tests.support.world import (
     NOW,

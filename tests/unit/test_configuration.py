@@ -3,7 +3,8 @@ import pytest
 from kubevitals.config.errors import ConfigError
 from kubevitals.config.loading import Sources, load_settings
 from kubevitals.model import limits
-from lab.exporter import run
+from lab.exporter import check, run
+from lab.network import free_port
 
 CLEAN = """\
 interval: 1m30s
@@ -72,6 +73,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("interval: 1s\nINTERVAL: 2s", "line 2: INTERVAL: this key is given twice"),
         ("etcd:\n\tservers: []", "line 2: not valid YAML.*spaces, not tabs"),
         ("interval: 1s\n---\ntimeout: 1s", "several YAML documents"),
+        ("```yaml\ninterval: 1s\n```", "remove the Markdown fence"),
+        ("interval:\u00a01s\ntimeout: 1s", "no-break space"),
         ("- a\n- b", "Expected `object`, got `array`"),
         (b"# caf\xe9\n", "line 1: not UTF-8"),
         ("components: [{name: x}]", r"components\[0\]: give exactly one of selector, service and urls"),
@@ -136,3 +139,11 @@ def test_config_check_accepts_a_good_file(tmp_path):
     (tmp_path / "good.yaml").write_text("interval: 10s")
 
     assert run("config", "check", tmp_path / "good.yaml").returncode == 0
+
+
+def test_with_no_cluster_what_is_expected_is_unknown_and_stores_are_still_checked(tmp_path):
+    (tmp_path / "file").write_text("expect: [kube-scheduler]")
+
+    status = check(f"--config.file={tmp_path}/file", f"--etcd-servers=http://127.0.0.1:{free_port()}")
+
+    assert (status.states, status.exit_status) == ({"kube-scheduler": "unknown", "etcd-main": "unhealthy"}, 2)

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from datetime import UTC, datetime
+
+from kubevitals.model.text import timestamp
 
 
 class _Formatter(logging.Formatter):
@@ -12,7 +13,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "time": timestamp(record.created, "milliseconds"),
             "level": record.levelname.lower().replace("warning", "warn"),
             "msg": record.getMessage(),
         }

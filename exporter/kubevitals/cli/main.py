@@ -2,6 +2,7 @@
 
 import socket
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,12 @@ import click
 
 from kubevitals import __version__
 from kubevitals.cli import setup
-from kubevitals.cli.logs import set_up_logs
 from kubevitals.config.errors import ConfigError
 from kubevitals.config.loading import Sources, load_settings
 from kubevitals.kube.kubeconfig import find_cluster
 
 F = TypeVar("F", bound=Callable[..., Any])
+UNKNOWN = 3
 BAD_USAGE = 64
 INTERRUPTED = 130
 _FILE = click.Path(path_type=Path, readable=False)
@@ -84,71 +85,45 @@ def cli() -> None:
 @click.option("-o", "--output", type=_choice("table", "json"), default="table")
 @_common("error")
 @_etcd()
-def check(
-    output: str,
-    kubeconfig: Path | None,
-    context: str | None,
-    node_name: str,
-    log_level: str,
-    log_format: str,
-    **sources: Any,
-) -> int:
+def check(output: str, **given: Any) -> int:
     """Look once. Exits 0 healthy, 1 degraded or starting, 2 unhealthy, 3 unknown."""
     from kubevitals.cli.check import look, report
 
-    set_up_logs(log_level, log_format)
-    settings = setup.checked_settings(Sources(**sources))
-    access = setup.cluster_to_watch(
-        settings, kubeconfig, context, interactive=bool(sys.stdin and sys.stdin.isatty())
-    )
-    return report(setup.run(look(settings, access, node_name)), output)
+    flags = setup.begin(given)
+    settings = setup.checked_settings(flags)
+    access = setup.cluster_to_watch(settings, flags, interactive=bool(sys.stdin and sys.stdin.isatty()))
+    return report(setup.run(look(settings, access, flags.node_name)), output)
 
 
 @cli.command()
 @_common("info")
 @_web(10370)
 @_etcd()
-def serve(
-    address: str,
-    web_config: Path | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    node_name: str,
-    log_level: str,
-    log_format: str,
-    **sources: Any,
-) -> None:
+def serve(address: str, web_config: Path | None, **given: Any) -> None:
     """Run the exporter. SIGHUP reloads the configuration file."""
     from kubevitals.cli.daemon import Daemon
     from kubevitals.engine.monitor import Monitor
 
-    set_up_logs(log_level, log_format)
-    load = partial(setup.checked_settings, Sources(**sources))
+    flags = setup.begin(given)
+    load = partial(setup.checked_settings, flags)
     settings = load()
-    monitor = Monitor(settings, setup.cluster_to_watch(settings, kubeconfig, context), node_name)
+    monitor = Monitor(settings, setup.cluster_to_watch(settings, flags), flags.node_name)
     setup.run(Daemon("serve", monitor, load).run(address, web_config))
 
 
 @cli.command()
 @_common("info")
 @_web(10371)
-def agent(
-    address: str,
-    web_config: Path | None,
-    kubeconfig: Path | None,
-    context: str | None,
-    node_name: str,
-    log_level: str,
-    log_format: str,
-    config_file: Path | None,
-) -> None:
+def agent(address: str, web_config: Path | None, **given: Any) -> None:
     """Watch this node's kubelet, and repair it if the configuration says so."""
     from kubevitals.cli.daemon import Daemon
     from kubevitals.watchdog.agent import Agent
 
-    set_up_logs(log_level, log_format)
-    load = partial(load_settings, Sources(config_file=config_file))
-    worker = Agent(load(), find_cluster(kubeconfig, context), node_name or socket.gethostname().lower())
+    flags = setup.begin(given)
+    load = partial(load_settings, flags)
+    worker = Agent(
+        load(), find_cluster(flags.kubeconfig, flags.context), flags.node_name or socket.gethostname().lower()
+    )
     setup.run(Daemon("agent", worker, load).run(address, web_config))
 
 
@@ -177,6 +152,9 @@ def _run(command: click.Command, name: str) -> NoReturn:
         status = BAD_USAGE
     except click.Abort:
         status = INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        status = UNKNOWN  # Python's own 1 would read as degraded
     sys.exit(status or 0)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kubevitals.cli.logs import set_up_logs
 from kubevitals.config.errors import ConfigError
 from kubevitals.config.loading import Sources, load_settings
 from kubevitals.config.settings import Settings
@@ -14,6 +15,20 @@ from kubevitals.model.reasons import Failure
 from kubevitals.net.tls import TlsSource
 
 T = TypeVar("T")
+
+
+class Flags(Sources, frozen=True, kw_only=True):
+    kubeconfig: Path | None
+    context: str | None
+    node_name: str
+    log_level: str
+    log_format: str
+
+
+def begin(given: dict[str, Any]) -> Flags:
+    flags = Flags(**given)
+    set_up_logs(flags.log_level, flags.log_format)
+    return flags
 
 
 def checked_settings(sources: Sources) -> Settings:
@@ -30,10 +45,8 @@ def checked_settings(sources: Sources) -> Settings:
     return settings
 
 
-def cluster_to_watch(
-    settings: Settings, kubeconfig: Path | None, context: str | None, *, interactive: bool = False
-) -> Access | None:
-    access = find_cluster(kubeconfig, context, interactive=interactive)
+def cluster_to_watch(settings: Settings, flags: Flags, *, interactive: bool = False) -> Access | None:
+    access = find_cluster(flags.kubeconfig, flags.context, interactive=interactive)
     if not (
         access
         or settings.etcd.servers

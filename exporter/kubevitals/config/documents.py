@@ -16,6 +16,11 @@ from kubevitals.model.text import clean
 
 T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_SLIPS = {
+    "\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    "```": "remove the Markdown fence",
+}
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
 
 
@@ -28,7 +33,8 @@ def read_document(path: Path, kind: type[T], limit: int = limits.CONFIG_BYTES) -
         return Duration.parse(value) if wanted is Duration else path.absolute().parent / value
 
     try:
-        root = _compose(_decode(read_limited(path, limit)))
+        text = _decode(read_limited(path, limit))
+        root = _compose(text)
         plain = _Reader().read(root, schema.type_info(kind), "") if root else None
         return msgspec.convert(plain or {}, kind, strict=False, dec_hook=decode)
     except OSError as error:
@@ -36,7 +42,7 @@ def read_document(path: Path, kind: type[T], limit: int = limits.CONFIG_BYTES) -
     except yaml.MarkedYAMLError as error:
         # The parser's own text quotes the line, which can hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; indent with spaces, not tabs" if "cannot start any token" in str(error.problem) else ""
+        hint = _hint(text, line)
         raise ConfigError(f"{path}: line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path}: not valid YAML: it holds control characters") from None
@@ -44,6 +50,12 @@ def read_document(path: Path, kind: type[T], limit: int = limits.CONFIG_BYTES) -
         cause, _, key = str(error).partition(" - at `$")
         place = f"{key.strip('.`')}: " if key else ""
         raise ConfigError(f"{path}: {clean(place + cause)}") from None
+
+
+def _hint(text: str, line: int) -> str:
+    """For what cannot be seen in an editor. The parser often trips one line after the cause."""
+    near = "".join(text.splitlines()[max(line - 2, 0) : line])
+    return next((f"; {advice}" for sign, advice in _SLIPS.items() if sign in near), "")
 
 
 def read_limited(path: Path, limit: int) -> bytes:

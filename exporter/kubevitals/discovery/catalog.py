@@ -49,7 +49,6 @@ def _one_of(key: str, values: dict[str, str]) -> str:
     return f"{key} in ({','.join(values)})"
 
 
-SYSTEM_LEASES = Query("leases", "kube-system")
 SYSTEM_PODS = Query("pods", "kube-system", _one_of("component", _USUAL))
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from kubevitals.discovery import catalog
-from kubevitals.discovery.catalog import APISERVER_ENDPOINTS, APISERVERS, SYSTEM_LEASES, Builtin, Found
+from kubevitals.discovery.catalog import APISERVER_ENDPOINTS, APISERVERS, Builtin, Found
 from kubevitals.discovery.commandline import flags_of
 from kubevitals.discovery.replicas import (
     Listener,
@@ -16,7 +16,7 @@ from kubevitals.discovery.replicas import (
 )
 from kubevitals.model import addresses
 from kubevitals.model.facts import Inventory
-from kubevitals.model.objects import Query
+from kubevitals.model.objects import SYSTEM_LEASES, Query
 from kubevitals.model.plan import Apiservers, Component, Election, Replica, Replicated
 from kubevitals.model.states import APISERVER, CLOUD_CONTROLLER_MANAGER, SCHEDULER, Kind
 from kubevitals.model.targets import ApiserverTarget, HttpTarget, Target

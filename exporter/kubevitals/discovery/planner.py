@@ -9,7 +9,7 @@ from kubevitals.discovery.custom import bare, find_custom, query_for
 from kubevitals.discovery.stores import StoreFinder
 from kubevitals.model import limits
 from kubevitals.model.facts import Inventory
-from kubevitals.model.objects import NODES, Query
+from kubevitals.model.objects import NODES, SYSTEM_LEASES, Query
 from kubevitals.model.plan import Component, Plan, Replicated
 from kubevitals.model.text import clean
 
@@ -18,7 +18,7 @@ def queries(settings: Settings, namespace: str, plan: Plan) -> set[Query]:
     elections = (each.election for each in plan.components if isinstance(each, Replicated))
     return {
         NODES,
-        catalog.SYSTEM_LEASES,
+        SYSTEM_LEASES,
         catalog.APISERVER_ENDPOINTS,
         *catalog.pod_queries(namespace),
         *konnectivity.QUERIES,

@@ -13,7 +13,7 @@ from kubevitals.model import metrics
 from kubevitals.model.facts import LeaseSight, LeaseView
 from kubevitals.model.metrics import Sample
 from kubevitals.model.objects import NODES, Lease, Node, Query
-from kubevitals.model.reasons import Problem
+from kubevitals.model.reasons import Problem, Reason
 
 # Leaders renew every 2 s, so this much silence is news, and a list of one namespace's Leases is small.
 _LEASE_PACE = Pace(silence=5, deadline=5, relist=True)
@@ -24,6 +24,7 @@ class Mirror:
         self, client: Client | None, on_node: Callable[[Node | None, Node | None, bool], None]
     ) -> None:
         self._client, self._on_node = client, on_node
+        self._wanted: set[Query] = set()
         self._watches: dict[Query, Watch[Any]] = {}
         self._tasks: dict[Query, asyncio.Task[None]] = {}
         self._sights: dict[Query, dict[str, LeaseSight]] = {}
@@ -31,6 +32,7 @@ class Mirror:
         self._copies: dict[Query, tuple[int, Any]] = {}
 
     def follow(self, queries: set[Query]) -> None:
+        self._wanted = queries
         for query in self._watches.keys() - queries:
             self._tasks.pop(query).cancel()
             for held in (self._watches, self._sights, self._copies):
@@ -92,6 +94,8 @@ class Mirror:
         }
 
     def blind(self) -> dict[Query, Problem]:
+        if self._client is None:
+            return dict.fromkeys(self._wanted, Problem(Reason.OUT_OF_REACH, "no cluster was found"))
         return {query: problem for query, watch in self._watches.items() if (problem := watch.blindness)}
 
     def awaited(self) -> set[Query]:

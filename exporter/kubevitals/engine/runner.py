@@ -12,11 +12,9 @@ from kubevitals.model.metrics import Histogram, Sample
 from kubevitals.model.observations import Observation, Track
 from kubevitals.model.reasons import Failure, Problem, Reason
 from kubevitals.model.targets import Target
-from kubevitals.probes.base import Probe
+from kubevitals.probes.base import CONNECTION_LIFETIME, Probe
 
 log = logging.getLogger(__name__)
-# A kept connection hides an expired certificate and a full accept queue.
-CONNECTION_LIFETIME = 60
 # A probe makes a few requests, each with its own deadline. This catches one that forgot.
 BACKSTOP_TIMEOUTS = 4
 # Probes go in this many batches an interval: waking up costs more CPU than a probe does.

@@ -5,13 +5,13 @@ import binascii
 import os
 import urllib.request
 from pathlib import Path
-from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from kubevitals.config.documents import read_document
 from kubevitals.config.errors import ConfigError
 from kubevitals.config.section import check_url
+from kubevitals.kube.kubeconfig_schema import Cluster, Entry, File, User
 from kubevitals.kube.logins import ExecPlugin, Login, StaticLogin, TokenFile
 from kubevitals.model import addresses, limits
 from kubevitals.model.reasons import Failure
@@ -32,82 +32,12 @@ class Access(Struct, frozen=True, kw_only=True):
     headers: tuple[tuple[str, str], ...] = ()
 
 
-class _Extension(Struct):
-    name: str
-    extension: Any = None
-
-
-class _Cluster(Struct, rename="kebab"):
-    server: str = ""
-    certificate_authority: Path | None = None
-    certificate_authority_data: str = ""
-    insecure_skip_tls_verify: bool = False
-    tls_server_name: str = ""
-    proxy_url: str = ""
-    extensions: list[_Extension] = []
-
-
-class _Variable(Struct):
-    name: str
-    value: str = ""
-
-
-class _Exec(Struct, rename="camel"):
-    command: str
-    api_version: str = "client.authentication.k8s.io/v1beta1"
-    args: list[str] = []
-    env: list[_Variable] = []
-    install_hint: str = ""
-    provide_cluster_info: bool = False
-    interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
-
-
-class _AuthProvider(Struct):
-    name: str
-    config: dict[str, str] = {}
-
-
-class _User(Struct, rename="kebab"):
-    client_certificate: Path | None = None
-    client_certificate_data: str = ""
-    client_key: Path | None = None
-    client_key_data: str = ""
-    token: str = ""
-    token_file: Path | None = None
-    username: str = ""
-    password: str = ""
-    impersonate: str = field(name="as", default="")
-    as_groups: list[str] = []
-    exec: _Exec | None = None
-    auth_provider: _AuthProvider | None = None
-
-
-class _Context(Struct):
-    cluster: str = ""
-    user: str = ""
-    namespace: str = ""
-
-
-class _Entry(Struct):
-    name: str
-    cluster: _Cluster = field(default_factory=_Cluster)
-    user: _User = field(default_factory=_User)
-    context: _Context = field(default_factory=_Context)
-
-
-class _File(Struct, rename="kebab"):
-    current_context: str = ""
-    clusters: list[_Entry] = []
-    users: list[_Entry] = []
-    contexts: list[_Entry] = []
-
-
 def find_cluster(kubeconfig: Path | None, context: str | None, *, interactive: bool = False) -> Access | None:
     """None if there is no cluster to be found. Raises ConfigError if there is one, described badly."""
     listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
     candidates = [Path(each) for each in listed.split(os.pathsep) if each]
     paths = [kubeconfig] if kubeconfig else [path for path in candidates if os.path.exists(path)]  # noqa: PTH110
-    files = [(path, read_document(path, _File, limits.KUBECONFIG_BYTES)) for path in paths]
+    files = [(path, read_document(path, File, limits.KUBECONFIG_BYTES)) for path in paths]
     if kubeconfig or context or any(file.contexts or file.current_context for _, file in files):
         try:
             access = _from_files(files, context, interactive)
@@ -131,8 +61,8 @@ def _from_service_account() -> Access | None:
     )
 
 
-def _from_files(files: list[tuple[Path, _File]], context_name: str | None, interactive: bool) -> Access:
-    def named(section: str, name: str) -> tuple[Path, _Entry]:
+def _from_files(files: list[tuple[Path, File]], context_name: str | None, interactive: bool) -> Access:
+    def named(section: str, name: str) -> tuple[Path, Entry]:
         """The first file to define a name wins."""
         entries = [(path, entry) for path, file in files for entry in getattr(file, f"{section}s")]
         for path, entry in entries:
@@ -146,7 +76,7 @@ def _from_files(files: list[tuple[Path, _File]], context_name: str | None, inter
         raise ValueError("current-context is not set; choose one with --context")
     context = named("context", chosen)[1].context
     cluster = named("cluster", context.cluster)[1].cluster
-    user_file, user_entry = named("user", context.user) if context.user else (Path(), _Entry(""))
+    user_file, user_entry = named("user", context.user) if context.user else (Path(), Entry(""))
     user = user_entry.user
     server = (cluster.server if "://" in cluster.server else f"https://{cluster.server}").rstrip("/")
     check_url("server", server)
@@ -194,7 +124,7 @@ def _is_exempt(host: str) -> bool:
     return False
 
 
-def _login(user: _User, folder: Path, cluster: _Cluster, interactive: bool) -> Login:
+def _login(user: User, folder: Path, cluster: Cluster, interactive: bool) -> Login:
     if user.token_file:
         return TokenFile(user.token_file)
     if user.token:
@@ -215,7 +145,7 @@ def _login(user: _User, folder: Path, cluster: _Cluster, interactive: bool) -> L
     return StaticLogin(None)
 
 
-def _cluster_info(cluster: _Cluster) -> dict[str, object]:
+def _cluster_info(cluster: Cluster) -> dict[str, object]:
     ca = cluster.certificate_authority
     data = cluster.certificate_authority_data or (
         ca and ca.is_file() and base64.b64encode(ca.read_bytes()).decode()

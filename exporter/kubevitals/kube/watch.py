@@ -14,7 +14,8 @@ from msgspec import Struct, field
 from kubevitals.kube.client import Client, decode
 from kubevitals.kube.connection import Rejection, Status
 from kubevitals.kube.lines import LineSplitter
-from kubevitals.kube.resources import Meta, Resource
+from kubevitals.kube.resources import Resource
+from kubevitals.kube.wire import Meta
 from kubevitals.model.objects import Query
 from kubevitals.model.reasons import Failure, Problem, Reason
 from kubevitals.net.http import Response

@@ -13,6 +13,7 @@ class Query(Struct, frozen=True):
 
 
 NODES = Query("nodes")
+SYSTEM_LEASES = Query("leases", "kube-system")
 
 
 class HttpGet(Struct, frozen=True):

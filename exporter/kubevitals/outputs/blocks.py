@@ -20,9 +20,9 @@ class Block:
         return compressor.compress(self.text) + compressor.flush(zlib.Z_FULL_FLUSH)
 
 
-def gzip_parts(blocks: Sequence[Block]) -> list[bytes]:
+def gzipped(blocks: Sequence[Block]) -> bytes:
     checksum = size = 0
     for block in blocks:
         checksum, size = zlib.crc32(block.text, checksum), size + len(block.text)
     trailer = _LAST_BLOCK + struct.pack("<II", checksum, size % 2**32)
-    return [b"".join((_GZIP_HEADER, *(block.deflated for block in blocks), trailer))]
+    return b"".join((_GZIP_HEADER, *(block.deflated for block in blocks), trailer))

@@ -11,7 +11,7 @@ from aiohttp import web
 from kubevitals.model.metrics import Sample
 from kubevitals.model.verdicts import Snapshot
 from kubevitals.outputs import componentstatuses, health
-from kubevitals.outputs.blocks import gzip_parts
+from kubevitals.outputs.blocks import gzipped
 from kubevitals.outputs.exposition import OPENMETRICS_TYPE, TEXT_TYPE, Exposition
 from kubevitals.outputs.status import status_document
 
@@ -82,7 +82,7 @@ class Routes:
             "Vary": "Accept, Accept-Encoding",
         }
         if _accepts(request, "Accept-Encoding", "gzip"):
-            return await _send(request, gzip_parts(blocks), {**headers, "Content-Encoding": "gzip"})
+            return await _send(request, [gzipped(blocks)], {**headers, "Content-Encoding": "gzip"})
         return await _send(request, [block.text for block in blocks], headers)
 
     async def _status(self, request: web.Request) -> web.StreamResponse:

@@ -1,15 +1,10 @@
 """The JSON of `/api/status` and `check -o json`."""
 
-from datetime import UTC, datetime
-
 from msgspec.structs import asdict
 
 from kubevitals.model.states import State
+from kubevitals.model.text import timestamp
 from kubevitals.model.verdicts import Change, NodeReport, ReplicaVerdict, Snapshot, Verdict
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def status_document(snapshot: Snapshot) -> dict[str, object]:

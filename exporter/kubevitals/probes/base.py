@@ -10,6 +10,9 @@ from kubevitals.model.metrics import LATENCY_BOUNDS, Histogram, Metric, Sample
 from kubevitals.model.observations import Observation
 from kubevitals.model.plan import Plan
 
+# A kept connection hides an expired certificate and a full accept queue.
+CONNECTION_LIFETIME = 60
+
 
 class Probe(Protocol):
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:

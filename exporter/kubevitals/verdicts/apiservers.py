@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from kubevitals.model.objects import SYSTEM_LEASES
 from kubevitals.model.observations import HealthReply
 from kubevitals.model.plan import Apiservers, Replica
 from kubevitals.model.reasons import Problem, Reason
@@ -57,7 +58,7 @@ def _judge_replica(replica: Replica, court: Court) -> Finding:
 
 
 def _by_identity_lease(replica: Replica, court: Court) -> Finding | None:
-    view = court.facts.leases.get(leases.SYSTEM)
+    view = court.facts.leases.get(SYSTEM_LEASES)
     if view is None or court.objects_frozen:
         return None
     for sight in view.sights.values():

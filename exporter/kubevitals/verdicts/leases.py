@@ -3,10 +3,9 @@
 from enum import Enum, auto
 
 from kubevitals.model.facts import Facts, LeaseSight, LeaseView
-from kubevitals.model.objects import Query
+from kubevitals.model.objects import SYSTEM_LEASES
 from kubevitals.model.states import CLOUD_CONTROLLER_MANAGER, CONTROLLER_MANAGER, SCHEDULER
 
-SYSTEM = Query("leases", "kube-system")
 HANDOVER = 5  # a standby takes over within one retry period of the Lease's end
 DEFAULT_DURATION = 15
 IDENTITY_SILENCE = 30  # an apiserver renews every 10 s, though its Lease lasts an hour
@@ -38,7 +37,7 @@ def pulse(sight: LeaseSight, view: LeaseView, facts: Facts, allowed: float | Non
 
 def writes(facts: Facts) -> Pulse | None:
     """Whether the store that holds Leases takes writes. None if too few Leases can bear witness."""
-    view = facts.leases.get(SYSTEM)
+    view = facts.leases.get(SYSTEM_LEASES)
     if view is None:
         return None
     # One dead leader stops one Lease. An apiserver that answers us renews its own unless writes fail.

@@ -1,7 +1,5 @@
 """Asks the cluster whether this node may reboot, and holds the one Lease that says it does."""
 
-from datetime import UTC, datetime
-
 from kubevitals.config.agent import RebootSettings
 from kubevitals.kube.client import Client, decode
 from kubevitals.kube.connection import Rejection
@@ -9,6 +7,7 @@ from kubevitals.kube.resources import RESOURCES, WireLease, lease_record
 from kubevitals.kube.watch import Pace, Watch
 from kubevitals.model.objects import NODES
 from kubevitals.model.reasons import Failure
+from kubevitals.model.text import timestamp
 from kubevitals.watchdog.own_node import CONFLICT, REQUEST_SECONDS
 from kubevitals.watchdog.records import Guard
 
@@ -72,7 +71,7 @@ class RebootLock:
 
     async def _write(self, lease: WireLease | None, holder: str | None, duration: float) -> None:
         """Of two nodes that write at once, the apiserver refuses one."""
-        now = datetime.fromtimestamp(self._client.clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = timestamp(self._client.clock.now(), "microseconds")
         spec = {"holderIdentity": holder, "leaseDurationSeconds": max(round(duration), 1), "renewTime": now}
         metadata = {"resourceVersion": lease.metadata.resource_version} if lease else {"name": LEASE}
         path, method = (f"{self._leases}/{LEASE}", "PATCH") if lease else (self._leases, "POST")

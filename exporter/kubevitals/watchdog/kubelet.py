@@ -14,11 +14,11 @@ from kubevitals.model.text import clean
 from kubevitals.model.verdicts import ReplicaVerdict, Verdict
 from kubevitals.net.http import Channel, Request
 from kubevitals.net.tls import tls_source
+from kubevitals.probes.base import CONNECTION_LIFETIME
 from kubevitals.probes.health import read_health
 from kubevitals.watchdog.bookkeeping import is_kubelets_fault
 from kubevitals.watchdog.records import Streak
 
-CONNECTION_LIFETIME = 60
 _IMPACT = "The node's pods cannot be started, stopped or probed, and it will turn NotReady."
 
 

@@ -8,7 +8,8 @@ from msgspec import field
 
 from kubevitals.kube.client import Client, decode
 from kubevitals.kube.connection import Rejection
-from kubevitals.kube.resources import Address, Meta, NodeStatus, Resource, Wire, node_record
+from kubevitals.kube.resources import Address, NodeStatus, Resource, node_record
+from kubevitals.kube.wire import Meta, Wire
 from kubevitals.model import addresses
 from kubevitals.model.reasons import Failure, Reason
 from kubevitals.watchdog.records import OwnNode

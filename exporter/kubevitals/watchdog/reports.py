@@ -5,13 +5,13 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from kubevitals.kube.client import Client
 from kubevitals.kube.connection import Rejection
 from kubevitals.model import metrics
 from kubevitals.model.metrics import Sample
 from kubevitals.model.reasons import Failure
+from kubevitals.model.text import timestamp
 from kubevitals.watchdog.records import Action, Outcome, Withheld
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Reporter:
             logging.ERROR if stage == Outcome.FAILED else logging.WARNING, "%s %s: %s", action, stage, text
         )
         if self._client and self.writes_events:
-            now = datetime.fromtimestamp(self._client.clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            now = timestamp(self._client.clock.now())
             self._resend_at = 0
             self._unsent.append(
                 {
