@@ -6,8 +6,9 @@ import json
 import random
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from lab.systemd import MockSystemd
 from lab.waiting import wait_for
 
 STEADY_SECONDS = 60
-SCRAPES = 300
+SCRAPES = 200
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"}
 
 
@@ -101,15 +102,21 @@ def _steady(cluster: Cluster, audit: Audit, churn: Churn) -> tuple[Exporter, Ste
     return exporter, Steady(first_list, share, requests, updates, memory_mib(exporter.process))
 
 
+def _time_scrapes(address: str) -> list[float]:
+    connection, times = http.client.HTTPConnection(address), []
+    for _ in range(SCRAPES):
+        time.sleep(1.05)  # so that no scrape finds the last one's snapshot still current
+        began = time.perf_counter()
+        connection.request("GET", "/metrics", headers=AS_PROMETHEUS)
+        connection.getresponse().read()
+        times.append(time.perf_counter() - began)
+    return times
+
+
 def _scrape_row(exporter: Exporter, churn: Churn) -> Row:
-    connection, times = http.client.HTTPConnection(exporter.address), []
-    with every(1 / 20, churn.update):
-        for _ in range(SCRAPES):
-            time.sleep(0.55)  # long enough that no scrape finds the last one's text still current
-            began = time.perf_counter()
-            connection.request("GET", "/metrics", headers=AS_PROMETHEUS)
-            connection.getresponse().read()
-            times.append(time.perf_counter() - began)
+    # In a process of its own, or it would also time its waits for the load's thread.
+    with ProcessPoolExecutor(1, get_context("fork")) as scraper, every(1 / 20, churn.update):
+        times = scraper.submit(_time_scrapes, exporter.address).result()
     families = list(text_string_to_metric_families(exporter.get("/metrics").text))
     collector: Any = type("Collector", (), {"collect": lambda _: families})()
     renders = []
@@ -117,7 +124,7 @@ def _scrape_row(exporter: Exporter, churn: Churn) -> Row:
         began = time.perf_counter()
         generate_latest(collector)
         renders.append(time.perf_counter() - began)
-    p99, plain = statistics.quantiles(times, n=100)[98], statistics.median(renders)
+    p99, plain = statistics.quantiles(times, n=100, method="inclusive")[98], statistics.median(renders)
     series = sum(len(family.samples) for family in families)
     ours = f"{p99 * 1000:.1f} ms, median {statistics.median(times) * 1000:.1f} ms"
     result = f"{p99 / plain:.3f} ({ours}, against {plain * 1000:.0f} ms; {series:,} series)"
@@ -158,9 +165,7 @@ def measure_serve() -> list[Row]:
         exporter, small = _steady(cluster, audit, churn)
         exporter.process.kill()
         churn.grow_to(5000)
-        size = len(
-            cluster.api.request("GET", f"{objects.NODES}/node-0", headers={"User-Agent": "size"}).content
-        )
+        size = len(cluster.api.request("GET", f"{objects.NODES}/node-0").content)
         exporter, large = _steady(cluster, audit, churn)
         scrape = _scrape_row(exporter, churn)
         _relist(cluster, audit, churn, exporter)

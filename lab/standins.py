@@ -50,6 +50,22 @@ async def connect_proxy(address: str, cert: str = "", key: str = "") -> None:
     await (await asyncio.start_server(relay, host, int(port), ssl=context)).serve_forever()
 
 
+async def socks_proxy(port: str) -> None:
+    """SOCKS5 on loopback, to IPv4 addresses, with no password."""
+
+    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError, EOFError):
+            await reader.readexactly((await reader.readexactly(2))[1])
+            writer.write(b"\5\0")
+            request = await reader.readexactly(10)
+            host = ".".join(map(str, request[4:8]))
+            far_reader, far_writer = await asyncio.open_connection(host, int.from_bytes(request[8:]))
+            writer.write(b"\5\0\0\1" + bytes(6))
+            await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    await (await asyncio.start_server(relay, "127.0.0.1", int(port))).serve_forever()
+
+
 def command(name: str, *arguments: object) -> list[object]:
     return [sys.executable, "-ISP", __file__, name, *arguments]
 

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+import socket
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ import pytest
 from lab import packages, programs, standins
 from lab.cluster import ALL_RIGHTS, minimal
 from lab.exporter import Exporter, check, run
+from lab.network import free_port
 from lab.waiting import wait_for
 
 SHAPE = minimal()
@@ -109,6 +111,20 @@ def test_tls_server_name_and_proxy_url(cluster, token, tmp_path):
     )
     proxy.kill()
     assert check(f"--kubeconfig={path}").exit_status == 3
+
+
+def test_socks_proxy_url(cluster, token, tmp_path):
+    port = free_port()
+    cluster.network.start("socks", standins.command("socks_proxy", port))
+    wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+
+    assert_both_get_in(
+        [
+            kubeconfig(
+                tmp_path / "config", cluster, {"token": token}, **{"proxy-url": f"socks5://127.0.0.1:{port}"}
+            )
+        ]
+    )
 
 
 def plugin(folder, status):

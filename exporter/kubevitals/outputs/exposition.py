@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import accumulate, chain
 from operator import attrgetter
+from typing import Any, cast
 
 import prometheus_client
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -20,6 +21,11 @@ from kubevitals.outputs.blocks import Block
 TEXT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 OPENMETRICS_TYPE = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 _END = Block(b"# EOF\n")
+_FAMILIES: dict[str, Any] = {
+    "gauge": GaugeMetricFamily,
+    "counter": CounterMetricFamily,
+    "histogram": HistogramMetricFamily,
+}
 _PER_NODE = {
     metrics.NODE_READY: "ready",
     metrics.NODE_RECENT_TOGGLES: "recent_toggles",
@@ -63,18 +69,19 @@ class _Families:
 
 
 def _family(metric: Metric, samples: list[Sample]) -> Family:
-    histograms = HistogramMetricFamily(metric.name, metric.help, labels=metric.labels)
-    kind = CounterMetricFamily if metric.type == "counter" else GaugeMetricFamily
-    numbers = kind(metric.name, metric.help, labels=metric.labels)
+    family = _FAMILIES[metric.type](metric.name, metric.help, labels=metric.labels)
     for sample in samples:
         if isinstance(value := sample.value, Histogram):
-            bounds = [*map(floatToGoString, value.bounds), "+Inf"]
-            histograms.add_metric(
-                sample.labels, list(zip(bounds, accumulate(value.counts), strict=True)), value.total
-            )
+            buckets = list(zip(_bucket_names(value.bounds), accumulate(value.counts), strict=True))
+            family.add_metric(sample.labels, buckets, value.total)
         else:
-            numbers.add_metric(sample.labels, value)
-    return histograms if metric.type == "histogram" else numbers
+            family.add_metric(sample.labels, value)
+    return cast(Family, family)
+
+
+@cache
+def _bucket_names(bounds: tuple[float, ...]) -> list[str]:
+    return [*map(floatToGoString, bounds), "+Inf"]
 
 
 def render(samples: Iterable[Sample], *, as_openmetrics: bool) -> bytes:
