@@ -14,7 +14,7 @@ from benchmarks.blackbox import Blackbox, http_module
 from benchmarks.measuring import Row, every
 from benchmarks.situations import SCENES, Scene, Situation
 from lab.cluster import PORTS, Cluster
-from lab.exporter import Exporter, check
+from lab.exporter import Exporter, run
 from lab.kubectl import get_cs
 from lab.tunnels import PROXY_PORT
 from lab.waiting import wait_for
@@ -109,12 +109,12 @@ def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict
             break
         time.sleep(0.2)
     began = time.monotonic()
-    once = check(f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
+    once = run("check", f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
     result.check_seconds = time.monotonic() - began
     print(
         situation.name,
         result.alarms,
-        f"check: {once.document['state']} in {result.check_seconds:.1f} s",
+        f"check: exit {once.returncode} in {result.check_seconds:.1f} s",
         flush=True,
     )
     return result
@@ -147,7 +147,8 @@ def _listen(said: dict[str, set[str]], judge: str, look: Look) -> None:
 
 def measure() -> tuple[list[Row], dict[str, str]]:
     """The rows of the main table, and the scorecard and its particulars."""
-    results = [result for scene in SCENES for result in _stage(scene)]
+    with ThreadPoolExecutor(2) as pool:  # a scene mostly waits
+        results = [result for staged in pool.map(_stage, SCENES) for result in staged]
     faults = [each for each in results if each.situation.truth]
     harmless = [each for each in results if not each.situation.truth]
 

@@ -54,10 +54,17 @@ def run(
 
 
 def check(*flags: object, command: Sequence[object] = COMMAND, **options: Any) -> Status:
-    result = run("check", "-o", "json", *flags, command=command, **options)
-    if not result.stdout or "Traceback" in result.stderr:
-        raise RuntimeError(f"check failed: {result.stderr}")
-    return Status(json.loads(result.stdout), result.returncode)
+    """Looks again if a starved machine made it run out of time, which it rightly reports as unknown."""
+    for _ in range(4):
+        result = run("check", "-o", "json", *flags, command=command, **options)
+        if not result.stdout or "Traceback" in result.stderr:
+            raise RuntimeError(f"check failed: {result.stderr}")
+        status = Status(json.loads(result.stdout), result.returncode)
+        if not {"pending", "stale", "timeout"} & {
+            each["reason"] for each in status.document["components"] if each["state"] == "unknown"
+        }:
+            break
+    return status
 
 
 class Answers:

@@ -38,7 +38,7 @@ class EgressProxy:
 class SshTunnel:
     """The key of a 1.21 apiserver's tunneler, and real sshds that accept it."""
 
-    USER = "nobody"
+    USER = "tunneler"  # no account of the machine's, which could be locked
 
     def __init__(self, network: Network) -> None:
         self._network = network

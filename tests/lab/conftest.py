@@ -36,7 +36,7 @@ def serve(cluster, prometheus):
     yield start
     for exporter in started:
         exporter.process.kill()
-        assert "Traceback" not in exporter.process.output()
+        assert [line for line in exporter.process.output().splitlines() if "Traceback" in line] == []
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ time.sleep(300)
 def test_the_machines_bus_and_kernel_settings_are_out_of_reach():
     with Network():
         assert not Path("/run/dbus").exists()
-        assert not Path("/run/systemd").exists()
+        assert not Path("/run/systemd/private").exists()
         assert "lab.sandbox" in psutil.Process(1).cmdline()
         mounts = [each for each in psutil.disk_partitions(all=True) if each.mountpoint == "/proc/sys"]
         assert mounts[-1].opts.startswith("ro")

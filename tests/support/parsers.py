@@ -4,6 +4,7 @@ To fuzz one: `pip install atheris`, then `python -m tests.support.parsers NAME -
 """
 
 import contextlib
+import inspect
 import sys
 
 from kubevitals.config.durations import Duration
@@ -86,6 +87,10 @@ PARSERS = {
 if __name__ == "__main__":
     import atheris
 
-    atheris.instrument_all()
+    for module in [each for name, each in sys.modules.items() if name.startswith("kubevitals.")]:
+        for holder in (module, *(each for each in vars(module).values() if isinstance(each, type))):
+            for function in (getattr(each, "__wrapped__", each) for each in vars(holder).values()):
+                if inspect.isfunction(function) and function.__module__ == module.__name__:
+                    atheris.instrument_func(function)
     atheris.Setup(sys.argv[1:], PARSERS[sys.argv[1]])
     atheris.Fuzz()

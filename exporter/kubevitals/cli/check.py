@@ -2,9 +2,11 @@
 
 import contextlib
 import sys
+import time
 
 import msgspec
 
+from kubevitals.cli import LAUNCHED_AT
 from kubevitals.config.settings import Settings
 from kubevitals.engine.monitor import Monitor
 from kubevitals.kube.kubeconfig import Access
@@ -13,16 +15,20 @@ from kubevitals.model.states import State
 from kubevitals.model.verdicts import Snapshot
 from kubevitals.outputs.status import status_document
 
+CHECK_SECONDS = 13.5  # leaves time to exit within 15 s
 EXIT_STATUS = {State.HEALTHY: 0, State.DEGRADED: 1, State.STARTING: 1, State.UNHEALTHY: 2, State.UNKNOWN: 3}
 
 
 async def look(settings: Settings, access: Access | None, node_name: str) -> Snapshot:
+    spent = time.monotonic() - LAUNCHED_AT
     if access:
         # A person may have to log in first. If that fails, the verdicts say so.
         with contextlib.suppress(Failure):
             await access.login.credential()
     async with contextlib.aclosing(Monitor(settings, access, node_name)) as monitor:
-        return await monitor.look_once()
+        return await monitor.look_once(
+            max(CHECK_SECONDS, 4 * settings.timeout) - min(spent, CHECK_SECONDS / 2)
+        )
 
 
 def report(snapshot: Snapshot, output: str) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
@@ -75,5 +76,5 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 def _report_unless_handled(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     """A transport's error also reaches whoever uses the connection, or came after they let go of it."""
-    if "transport" not in context:
+    if not ("transport" in context or isinstance(context.get("exception"), ssl.SSLError)):
         loop.default_exception_handler(context)

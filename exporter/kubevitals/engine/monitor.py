@@ -24,7 +24,6 @@ from kubevitals.verdicts.nodes import NodeHistory
 
 TICK_SECONDS = 1
 FIRST_LIST_SECONDS = 6  # how long the first verdicts wait for the first lists
-CHECK_SECONDS = 12.5  # with start-up and exit, under 15 s at the default timeout
 
 
 class Monitor:
@@ -71,10 +70,10 @@ class Monitor:
             self.step()
             await asyncio.sleep(min(TICK_SECONDS, self._settings.interval) if self.snapshot else 0.05)
 
-    async def look_once(self) -> Snapshot:
+    async def look_once(self, seconds: float) -> Snapshot:
         """Steps until nothing is awaited, or time is up."""
         self._surroundings.one_shot = True
-        deadline = time.monotonic() + max(CHECK_SECONDS, 4 * self._settings.timeout)
+        deadline = time.monotonic() + seconds
         while True:
             replanned = self.step()
             if self.snapshot and (

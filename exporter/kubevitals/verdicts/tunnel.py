@@ -27,6 +27,7 @@ from kubevitals.verdicts.replicas import (
     well,
 )
 
+_IN_WORDS = {"other": "egress proxy", "ssh": "SSH"}
 PROOF_SECONDS = 30  # how long a crossing stands while every request fails for a cause we cannot place
 
 
@@ -53,7 +54,11 @@ def judge_tunnel(tunnel: Tunnel, court: Court) -> Verdict | None:
         finding = Finding(
             State.DEGRADED, Reason.SYNC_STALE, Evidence.APISERVER, f"{stale}; {finding.message}"
         )
-    verdict = verdict_of(tunnel, replace(finding, message=f"{tunnel.type}: {finding.message}"), replicas)
+    verdict = verdict_of(
+        tunnel,
+        replace(finding, message=f"{_IN_WORDS.get(tunnel.type, tunnel.type)}: {finding.message}"),
+        replicas,
+    )
     details = {
         "type": tunnel.type,
         "ready_nodes": len(tunnel.itinerary.nodes),
