@@ -47,7 +47,7 @@ def _hardware() -> str:
 
 
 def _record(part: str, rows: list[Row]) -> None:
-    written = re.findall(r"^\| `([\w-]+)` \| (.*) \|$", PAGE.read_text(), re.MULTILINE)
+    written = re.findall(r"^\| `([\w-]+)` \| (.* \| (?:yes|\*\*no\*\*)) \|$", PAGE.read_text(), re.MULTILINE)
     lines = [(name, *rest.split(" | ")) for name, rest in written if name in PARTS and name != part]
     lines += [(part, row.measure, row.target, row.result, "yes" if row.holds else "**no**") for row in rows]
     lines.sort(key=lambda line: list(PARTS).index(line[0]))

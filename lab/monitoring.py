@@ -61,7 +61,7 @@ class Alertmanager:
     def __init__(self, network: Network, config: Path) -> None:
         self.address = f"127.0.0.1:{free_port()}"
         command = [
-            programs.find("prometheus-alertmanager"),
+            *programs.with_its_data("prometheus-alertmanager"),
             f"--config.file={config}",
             f"--storage.path={network.folder}/alertmanager",
             f"--web.listen-address={self.address}",

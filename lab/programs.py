@@ -60,6 +60,15 @@ def find(program: str, bundle: str | None = None) -> str:
     return path
 
 
+def with_its_data(program: str) -> list[str]:
+    """The command for a program that reads /usr/share, where an unpacked one has put nothing."""
+    path = find(program)
+    if not path.startswith(f"{UNPACKED}/"):
+        return [path]
+    script = 'mount --bind "$0" /usr/share && exec "$@"'
+    return ["unshare", "--mount", "sh", "-c", script, str(UNPACKED / "usr/share"), path]
+
+
 def fetch() -> None:
     """Download whatever is missing. Nothing is installed outside the checkout."""
     CACHE.mkdir(exist_ok=True)
