@@ -57,6 +57,7 @@ def measure() -> list[Row]:
             every(INTERVAL / TARGETS, lambda: theirs.passes("https", next(turns))),
             every(15, lambda: ours.get("/metrics")),
         ):
+            time.sleep(INTERVAL)  # a first round, in which both warm up
             before, cpu = counts.copy(), [cpu_seconds(each.process) for each in (ours, theirs)]
             time.sleep(SECONDS)
             made = counts - before

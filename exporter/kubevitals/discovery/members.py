@@ -49,6 +49,10 @@ def client_urls(found: Found) -> tuple[str, ...]:
     return tuple(url for url in _valid(listed) if "0.0.0.0" not in url and "[::]" not in url)
 
 
+def ports_of(urls: Iterable[str]) -> set[int]:
+    return {addresses.split(url)[1] for url in urls if not addresses.is_socket(url)}
+
+
 def _valid(urls: Iterable[str]) -> Iterator[str]:
     for url in urls:
         with contextlib.suppress(ValueError):
@@ -89,10 +93,7 @@ class Mentions:
             if pod.host_network or not is_local(url):
                 mention.absorb(self.of_url(url, pod.node))
         if not urls and pod.host_network:  # its addresses are in a file: it is the member on its host
-            mention.keys |= {
-                f"{pod.node}:{addresses.split(url)[1]}" for url in store_urls if "unix:" not in url
-            }
-            mention.keys.add(f"{pod.node}:2379")
+            mention.keys |= {f"{pod.node}:{port}" for port in (2379, *ports_of(store_urls))}
         return mention
 
     def of_member(self, member: Member) -> Mention:

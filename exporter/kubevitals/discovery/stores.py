@@ -10,9 +10,16 @@ from kubevitals.config.storage import Resource, StoreLayout, qualified
 from kubevitals.discovery import catalog
 from kubevitals.discovery.catalog import Found
 from kubevitals.discovery.layouts import Claim, configured_stores, is_local
-from kubevitals.discovery.members import Mention, Mentions, client_urls, merge, target_for, to_member
+from kubevitals.discovery.members import (
+    Mention,
+    Mentions,
+    client_urls,
+    merge,
+    ports_of,
+    target_for,
+    to_member,
+)
 from kubevitals.discovery.replicas import distinct, vanished
-from kubevitals.model import addresses
 from kubevitals.model.facts import Inventory
 from kubevitals.model.plan import Apiservers, Plan, Store
 from kubevitals.model.states import EVENTS_STORE, MAIN_STORE, Kind
@@ -147,9 +154,5 @@ class StoreFinder:
                 return store.name
         guess = self._layouts.get(EVENTS_STORE if "events" in found.pod.name else MAIN_STORE)
         # On another port than the store's, it is somebody else's etcd.
-        ports = [_ports(client_urls(found)), _ports(guess.servers if guess else ())]
+        ports = [ports_of(client_urls(found)), ports_of(guess.servers if guess else ())]
         return guess.name if guess and (not all(ports) or ports[0] & ports[1]) else None
-
-
-def _ports(urls: tuple[str, ...]) -> set[int]:
-    return {addresses.split(url)[1] for url in urls if not addresses.is_socket(url)}

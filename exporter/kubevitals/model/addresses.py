@@ -16,10 +16,14 @@ def join(host: str, port: int) -> str:
 
 
 def split(url: str) -> tuple[str, int]:
-    """Host and port of a URL. Raises ValueError if it has no host or a bad port."""
+    """Host and port of a URL. Raises ValueError if it has no host, a bad host or a bad port."""
     parts = urlsplit(url if "://" in url else f"//{url}")
     if not parts.hostname:
         raise ValueError("it has no host")
+    if ":" in parts.hostname and not is_ip(parts.hostname):
+        raise ValueError("its host is not an IPv6 address")
+    if parts.port == 0:
+        raise ValueError("its port is 0")
     return parts.hostname, parts.port or (80 if parts.scheme == "http" else 443)
 
 
