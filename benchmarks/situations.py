@@ -77,12 +77,14 @@ def _replace_host(cluster: Cluster) -> None:
     cluster.wait_until_well()
 
 
-_sshds: list[Process] = []
+def _sshds(cluster: Cluster) -> list[Process]:
+    assert cluster.ssh
+    return cluster.ssh.sshds
 
 
 def _start_sshd(cluster: Cluster) -> None:
     assert cluster.ssh
-    _sshds[:] = [cluster.ssh.start_sshd(cluster.host("cp1"))]
+    cluster.ssh.start_sshd(cluster.host("cp1"))
 
 
 @dataclass
@@ -185,7 +187,7 @@ SCENES = [
     ),
     Scene(
         minimal(version="1.21", tunnel="ssh"),
-        _killed_and_frozen("sshd (1.21)", "tunnel", "unhealthy", lambda _: _sshds),
+        _killed_and_frozen("sshd (1.21)", "tunnel", "unhealthy", _sshds),
         _start_sshd,
     ),
 ]

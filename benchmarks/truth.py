@@ -111,12 +111,8 @@ def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict
     began = time.monotonic()
     once = run("check", f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
     result.check_seconds = time.monotonic() - began
-    print(
-        situation.name,
-        result.alarms,
-        f"check: exit {once.returncode} in {result.check_seconds:.1f} s",
-        flush=True,
-    )
+    spoke = ", ".join(f"{judge} after {seconds:.0f} s" for judge, seconds in result.alarms.items())
+    print(f"  {situation.name}: {spoke or 'no alarm'}; check exits {once.returncode}", flush=True)
     return result
 
 

@@ -273,6 +273,8 @@ class Cluster:
             process.mend()
         if self.proxy:
             self.proxy.process.mend()
+        for sshd in self.ssh.sshds if self.ssh else ():
+            sshd.mend()
         self.wait_until_well()
 
     def remove_host(self, name: str) -> None:

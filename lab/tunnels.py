@@ -42,6 +42,7 @@ class SshTunnel:
 
     def __init__(self, network: Network) -> None:
         self._network = network
+        self.sshds: list[Process] = []
         self._key, self._host_key = network.folder / "ssh-key", network.folder / "ssh-host-key"
         for path in (self._key, self._host_key):
             keygen = [
@@ -73,4 +74,5 @@ class SshTunnel:
             f'mount --bind {passwd} /etc/passwd && exec unshare --map-user=65534 --map-group=65534 "$@"'
         )
         sshd = [programs.find("sshd"), "-De", "-f", "/dev/null", *(f"-o{each}" for each in options)]
-        return host.start("sshd", ["unshare", "--mount", "sh", "-c", script, "sh", *sshd])
+        self.sshds.append(host.start("sshd", ["unshare", "--mount", "sh", "-c", script, "sh", *sshd]))
+        return self.sshds[-1]

@@ -94,3 +94,17 @@ def test_frozen_apiserver_in_our_kubeconfig_degrades_only_the_apiservers(cluster
     wait_for(lambda: f"trying the apiserver at {cluster.url('cp1')}" in exporter.process.output())
     exporter.expect({**WELL, "kube-apiserver": "degraded"})
     assert check(f"--kubeconfig={cluster.kubeconfig}").states["etcd-main"] == "healthy"
+
+
+def test_check_names_a_frozen_standby_and_member_though_their_pods_are_ready(cluster):
+    (standby,) = set(cluster.schedulers) - {cluster.leader("kube-scheduler")}
+    cluster.schedulers[standby].freeze()
+    cluster.etcd.members["cp3"].freeze()
+
+    def seen():
+        status = check(f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
+        return status if status.states["etcd-main"] == "degraded" else None  # it may have to elect first
+
+    status = wait_for(seen)
+    assert status.replicas("kube-scheduler", "reason")[standby] == "timeout"
+    assert status.replicas("etcd-main", "reason")["cp3"] == "timeout"

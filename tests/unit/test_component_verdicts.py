@@ -219,3 +219,30 @@ def test_apiservers_out_of_reach_are_judged_by_their_identity_leases():
         ("healthy", "lease"),
         ("unhealthy", "lease"),
     ]
+
+
+@pytest.mark.parametrize("component", [SCHEDULER, "kube-apiserver"])
+@pytest.mark.parametrize(
+    ("peer", "silence", "state"),
+    [
+        (answered(), Reason.TIMEOUT, "unhealthy"),
+        (answered(), Reason.UNREACHABLE, "healthy"),
+        (failed(Reason.TIMEOUT, reached=False), Reason.TIMEOUT, "healthy"),
+    ],
+)
+def test_replica_that_only_takes_the_connection_is_frozen_if_its_peer_answers(
+    component, peer, silence, state
+):
+    found = plan(static(component, "cp1"), static(component, "cp2"))
+    tracks = dict(
+        zip(targets(found, component).values(), (peer, failed(silence, reached=False)), strict=True)
+    )
+
+    assert verdicts(found, tracks)[component].replicas[1].state == state
+
+
+def test_leader_that_never_answered_us_is_not_frozen_while_it_renews_its_lease():
+    found = plan(static(SCHEDULER, "cp1"), static(SCHEDULER, "cp2"))
+    tracks = {targets(found, SCHEDULER)["cp1"]: failed(Reason.TIMEOUT, reached=False)}
+
+    assert outcome(verdicts(found, tracks, [lease(SCHEDULER)])[SCHEDULER]) == ("healthy", "ok")

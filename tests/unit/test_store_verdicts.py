@@ -38,6 +38,7 @@ def judged(members, reads, **facts):
         ([up(1), up(2), up(3)], NO_READS, ("unhealthy", "read_failed"), 1),
         ([up(1), up(2), DEAD], READS, ("degraded", "replicas_down"), 0),
         ([up(1), up(2), up(3, quorum=False)], READS, ("degraded", "replicas_down"), 0),
+        ([up(1), up(2), failed(Reason.TIMEOUT, reached=False)], READS, ("degraded", "replicas_down"), 0),
         ([up(1), up(2), FAR], READS, ("healthy", "ok"), None),
         ([FAR, FAR, FAR], READS, ("healthy", "ok"), None),
         ([FAR, FAR, FAR], NO_APISERVER, ("unknown", "stale"), None),

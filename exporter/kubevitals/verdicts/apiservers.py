@@ -12,15 +12,25 @@ from kubevitals.verdicts import leases
 from kubevitals.verdicts.components import prefixed, sum_up, verdict_of
 from kubevitals.verdicts.court import Court
 from kubevitals.verdicts.leases import Pulse
-from kubevitals.verdicts.replicas import Finding, broken, by_pod, by_probe, conclude, weigh, well
+from kubevitals.verdicts.replicas import (
+    Finding,
+    any_has_answered,
+    broken,
+    by_pod,
+    by_probe,
+    conclude,
+    weigh,
+    well,
+)
 
 
 def judge_apiservers(component: Apiservers, court: Court) -> Verdict:
     facts = court.facts
-    replicas = [
-        conclude(component.name, each, _judge_replica(each, court), facts) for each in component.replicas
-    ]
-    entrance = conclude(component.name, component.entrance, _judge_replica(component.entrance, court), facts)
+    peers_answer = any_has_answered(component.replicas, facts)
+    *replicas, entrance = (
+        conclude(component.name, each, _judge_replica(each, court, peers_answer), facts)
+        for each in (*component.replicas, component.entrance)
+    )
     # The kubeconfig's address is one of them, or a load balancer: it counts only if none of them works.
     if not replicas or (entrance.state.works and not any(each.state.works for each in replicas)):
         replicas = [*(each for each in replicas if each.name != entrance.name), entrance]
@@ -40,9 +50,9 @@ def judge_apiservers(component: Apiservers, court: Court) -> Verdict:
     return verdict_of(component, finding, replicas)
 
 
-def _judge_replica(replica: Replica, court: Court) -> Finding:
+def _judge_replica(replica: Replica, court: Court, peers_answer: bool) -> Finding:
     track = court.facts.track(replica.target)
-    probed = by_probe(replica, track)
+    probed = by_probe(replica, track, peers_answer=peers_answer)
     if (
         track
         and isinstance(track.reply, HealthReply)

@@ -13,7 +13,17 @@ from kubevitals.model.reasons import Problem, Reason
 from kubevitals.model.states import Evidence, State
 from kubevitals.model.verdicts import Leader, ReplicaVerdict
 from kubevitals.verdicts.court import Court
-from kubevitals.verdicts.replicas import Finding, broken, by_pod, by_probe, conclude, unsure, weigh, well
+from kubevitals.verdicts.replicas import (
+    Finding,
+    any_has_answered,
+    broken,
+    by_pod,
+    by_probe,
+    conclude,
+    unsure,
+    weigh,
+    well,
+)
 
 SAME_MOMENT = 0.5  # the leader's index says something of a follower only if both were asked together
 
@@ -35,7 +45,8 @@ def track_of(member: StoreMember, store: Store, facts: Facts) -> Track | None:
 def judge_member(member: StoreMember, store: Store, court: Court) -> ReplicaVerdict:
     facts = court.facts
     if member.started:
-        probed = by_probe(member, track_of(member, store, facts))
+        peers_answer = any_has_answered(store.members, facts)
+        probed = by_probe(member, track_of(member, store, facts), peers_answer=peers_answer)
         finding = weigh([probed, _by_reads(member, facts), by_pod(member, court), _by_host(member, court)])
     else:
         finding = broken(Problem(Reason.MISSING, "it was added, and has not started"), Evidence.PROBE)

@@ -52,7 +52,11 @@ def unsure(problem: Problem) -> Finding:
 PENDING = unsure(Problem(Reason.PENDING, "waiting for its first answer"))
 
 
-def by_probe(replica: Replica, track: Track | None) -> Finding:
+def any_has_answered(replicas: Iterable[Replica], facts: Facts) -> bool:
+    return any(track.reached for each in replicas if (track := facts.track(each.target)))
+
+
+def by_probe(replica: Replica, track: Track | None, *, peers_answer: bool) -> Finding:
     if track is None:
         return PENDING if replica.target else unsure(Problem(Reason.OUT_OF_REACH, replica.why_no_target))
     if (problem := track.problem) is None:
@@ -60,6 +64,9 @@ def by_probe(replica: Replica, track: Track | None) -> Finding:
     if problem.reason is Reason.REFUSED and replica.may_refuse and not track.reached:
         return unsure(Problem(Reason.OUT_OF_REACH, "it seems to listen only on its own host"))
     if problem.reason in _ITS_FAULT or (problem.reason in _SILENCE and track.reached):
+        return broken(problem, Evidence.PROBE)
+    # A proxy too may take a connection and go silent, but it would not let the peers' answers through.
+    if problem.reason is Reason.TIMEOUT and peers_answer:
         return broken(problem, Evidence.PROBE)
     return unsure(problem)
 

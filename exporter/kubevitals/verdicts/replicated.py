@@ -16,6 +16,7 @@ from kubevitals.verdicts.replicas import (
     Finding,
     about,
     allow_for_startup,
+    any_has_answered,
     broken,
     by_pod,
     by_probe,
@@ -47,12 +48,11 @@ def judge_replicated(component: Replicated, court: Court) -> Verdict:
     worked = (component.name, "") in facts.worked
     leadership = _leadership(component, court)
     holder = next((each for each in component.replicas if leadership and leadership.is_held_by(each)), None)
-    replicas = [
-        conclude(
-            component.name, each, _judge_replica(each, leadership if each is holder else None, court), facts
-        )
-        for each in component.replicas
-    ]
+    peers_answer = any_has_answered(component.replicas, facts)
+    replicas = []
+    for each in component.replicas:
+        finding = _judge_replica(each, leadership if each is holder else None, court, peers_answer)
+        replicas.append(conclude(component.name, each, finding, facts))
     if leadership and leadership.holder and not holder and _needs_stand_in(leadership, replicas):
         finding = allow_for_startup(leadership.finding, facts, worked=worked, young=False)
         replicas.append(about(leadership.host, finding))
@@ -69,18 +69,20 @@ def judge_replicated(component: Replicated, court: Court) -> Verdict:
     return verdict
 
 
-def _judge_replica(replica: Replica, leadership: Leadership | None, court: Court) -> Finding:
+def _judge_replica(
+    replica: Replica, leadership: Leadership | None, court: Court, peers_answer: bool
+) -> Finding:
     track = court.facts.track(replica.target)
-    probed = by_probe(replica, track)
+    probed = by_probe(replica, track, peers_answer=peers_answer)
     if probed.state is State.HEALTHY:
         return probed
-    # A firewall can refuse on behalf of a process that goes on renewing its Lease.
+    # A firewall can refuse, and a proxy fall silent, on behalf of a process that goes on renewing its Lease.
     renewed_at = leadership.renewed_at if leadership else None
     if (
         track
         and renewed_at
         and not track.reached
-        and probed.reason is Reason.REFUSED
+        and probed.reason in (Reason.REFUSED, Reason.TIMEOUT)
         and renewed_at > track.first_try + 1
     ):
         probed = unsure(Problem(Reason.OUT_OF_REACH, probed.message))
