@@ -12,7 +12,7 @@ from lab.process import Process
 @dataclass
 class Situation:
     name: str
-    cause: Callable[[Cluster], object] = lambda _: None
+    cause: Callable[[Cluster], object] | None = None  # None if the cluster's shape is the situation
     # The component that is at fault, and the state that is true of it. None if nothing is.
     truth: tuple[str, str] | None = None
     undo: Callable[[Cluster], object] = lambda _: None

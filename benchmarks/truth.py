@@ -90,10 +90,11 @@ def _blackbox(cluster: Cluster) -> Look:
 
 
 def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict[str, set[str]]) -> Result:
-    """A rival sees a fault by any new complaint. We have to name the component, in the right state."""
-    standing = {judge: set(complaints) if situation.truth else set() for judge, complaints in said.items()}
+    """A rival answers a change by any new complaint. We have to name the component, in the right state."""
+    standing = {judge: set(complaints) if situation.cause else set() for judge, complaints in said.items()}
     result = Result(situation)
-    situation.cause(cluster)
+    if situation.cause:
+        situation.cause(cluster)
     began = time.monotonic()
     while (waited := time.monotonic() - began) < (FAULT_SECONDS if situation.truth else HARMLESS_SECONDS):
         states = exporter.status().states
