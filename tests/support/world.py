@@ -13,6 +13,7 @@ from kubevitals.model.reasons import Problem, Reason
 from kubevitals.verdicts.judge import judge
 
 NOW = 10_000.0  # on both clocks
+SCHEDULER = "kube-scheduler"
 SERVER = "https://lb.example:6443"
 
 
@@ -170,3 +171,13 @@ def targets(found, component):
 
 def outcome(verdict):
     return str(verdict.state), str(verdict.reason)
+
+
+def one_scheduler(track, *flags, sights=(), options=None, **facts):
+    found = plan(static(SCHEDULER, "cp1", *flags, **(options or {})))
+    return verdicts(found, {targets(found, SCHEDULER)["cp1"]: track}, sights, **facts)[SCHEDULER]
+
+
+def measured(verdict, metric):
+    """The values of one metric, by their last label."""
+    return {each.labels[-1]: each.value for each in verdict.samples if each.metric is metric}

@@ -3,31 +3,29 @@ import pytest
 from kubevitals.config.settings import ComponentSettings, Settings
 from kubevitals.discovery.catalog import SYSTEM_PODS
 from kubevitals.model import limits
-from kubevitals.model.objects import SYSTEM_LEASES
+from kubevitals.model.objects import NODES, SYSTEM_LEASES
 from kubevitals.model.reasons import Problem, Reason
+from kubevitals.model.states import Evidence, State
+from kubevitals.model.verdicts import ReplicaVerdict
+from kubevitals.verdicts.components import sum_up
 from tests.support.world import (
     NOW,
+    SCHEDULER,
     answered,
     checks,
+    container,
     failed,
-    identity,
-    lease,
     node,
+    one_scheduler,
     outcome,
     plan,
     pod,
     static,
     targets,
     verdicts,
-)  # fmt: skip
+)
 
-SCHEDULER = "kube-scheduler"
 JUST_CREATED = "1970-01-01T02:46:00Z"  # 40 s before NOW
-
-
-def one_scheduler(track, *flags, sights=(), options=None, **facts):
-    found = plan(static(SCHEDULER, "cp1", *flags, **(options or {})))
-    return verdicts(found, {targets(found, SCHEDULER)["cp1"]: track}, sights, **facts)[SCHEDULER]
 
 
 @pytest.mark.parametrize(
@@ -67,60 +65,13 @@ def test_url_that_never_answered_is_unknown_unless_it_took_the_connection(reason
 
 
 @pytest.mark.parametrize(
-    ("sight", "facts", "expected"),
-    [
-        (lease(SCHEDULER, silent=19), {}, ("healthy", "ok")),
-        (lease(SCHEDULER, silent=21), {}, ("unhealthy", "no_leader")),
-        (lease(SCHEDULER, silent=21, duration=137), {}, ("healthy", "ok")),
-        (lease(SCHEDULER, holder="", silent=10, duration=1), {}, ("healthy", "ok")),
-        (lease(SCHEDULER, silent=25), {"unconfirmed": 9}, ("healthy", "ok")),
-        (lease(SCHEDULER, silent=90), {"fresh_for": 3}, ("starting", "pending")),
-        (lease(SCHEDULER, silent=1, changed=False), {}, ("starting", "pending")),
-        (lease(SCHEDULER, stamped=3600), {}, ("healthy", "ok")),
-        (
-            lease(SCHEDULER, silent=6, changed=False, stamped=8),
-            {"one_shot": True, "fresh_for": 6},
-            ("healthy", "ok"),
-        ),
-        (
-            lease(SCHEDULER, silent=6, changed=False, stamped=30),
-            {"one_shot": True, "fresh_for": 6},
-            ("unhealthy", "no_leader"),
-        ),
-    ],
-)
-def test_scheduler_that_answers_still_needs_a_leader(sight, facts, expected):
-    assert outcome(one_scheduler(answered(), sights=[sight], **facts)) == expected
-
-
-def test_without_leader_election_a_left_over_lease_means_nothing():
-    verdict = one_scheduler(answered(), "--leader-elect=false", sights=[lease(SCHEDULER, silent=900)])
-
-    assert outcome(verdict) == ("healthy", "ok")
-
-
-def test_leases_that_stop_together_blame_the_store():
-    found = plan(leases=[SCHEDULER])
-
-    judged = verdicts(found, sights=[lease(SCHEDULER, silent=25), identity(silent=28)])
-
-    assert outcome(judged["etcd-main"]) == ("unhealthy", "writes_stalled")
-    assert outcome(judged[SCHEDULER]) == ("unknown", "writes_stalled")
-
-
-def test_refusal_by_a_firewall_does_not_outweigh_a_lease_that_goes_on():
-    verdict = one_scheduler(failed(Reason.REFUSED, reached=False), sights=[lease(SCHEDULER)])
-
-    assert (verdict.state, verdict.replicas[0].evidence) == ("healthy", "lease")
-
-
-@pytest.mark.parametrize(
     ("options", "facts", "state"),
     [
         ({"creationTimestamp": JUST_CREATED}, {}, "starting"),
         ({"creationTimestamp": JUST_CREATED}, {"one_shot": True}, "starting"),
         ({"creationTimestamp": JUST_CREATED}, {"startup_grace": 30}, "unhealthy"),
         ({"creationTimestamp": JUST_CREATED}, {"worked": frozenset({(SCHEDULER, "cp1")})}, "unhealthy"),
+        ({"creationTimestamp": JUST_CREATED, "ready": True}, {}, "unhealthy"),
         ({}, {}, "unhealthy"),
     ],
 )
@@ -136,6 +87,7 @@ def test_grace_counts_from_the_pods_creation_and_only_until_it_has_worked(option
         ({"down": ["cp1"]}, ("unhealthy", "node_not_ready")),
         ({"blind": {SYSTEM_PODS: Problem(Reason.REFUSED, "")}}, ("unknown", "stale")),
         ({"blind": {SYSTEM_LEASES: Problem(Reason.TIMEOUT, "")}}, ("unknown", "stale")),
+        ({"blind": {NODES: Problem(Reason.FORBIDDEN, "")}}, ("unknown", "forbidden")),
     ],
 )
 def test_ready_pod_counts_only_while_its_node_is_ready_and_our_copy_is_fresh(facts, expected):
@@ -192,35 +144,6 @@ def test_selector_past_the_limit_is_refused_and_the_rest_go_on():
     assert judged["kube-apiserver"].state == "healthy"
 
 
-@pytest.mark.parametrize(
-    ("track", "expected"),
-    [
-        (checks("etcd", "etcd-readiness"), ("degraded", "store_down")),
-        (checks("SSH Tunnel Check"), ("healthy", "ok")),
-        (checks("etcd", "informer-sync"), ("unhealthy", "check_failed")),
-        (answered(problem=Reason.BAD_STATUS), ("unhealthy", "bad_status")),
-    ],
-)
-def test_apiserver_is_not_blamed_for_what_it_depends_on(track, expected):
-    found = plan(static("kube-apiserver", "cp1"))
-
-    judged = verdicts(found, dict.fromkeys(found.get("kube-apiserver").targets(), track))
-
-    assert outcome(judged["kube-apiserver"]) == expected
-
-
-def test_apiservers_out_of_reach_are_judged_by_their_identity_leases():
-    found = plan(static("kube-apiserver", "cp1"), static("kube-apiserver", "cp2"))
-    far = dict.fromkeys(targets(found, "kube-apiserver").values(), failed(Reason.UNREACHABLE, reached=False))
-
-    verdict = verdicts(found, far, [identity("cp1"), identity("cp2", silent=31)])["kube-apiserver"]
-
-    assert [(each.state, each.evidence) for each in verdict.replicas] == [
-        ("healthy", "lease"),
-        ("unhealthy", "lease"),
-    ]
-
-
 @pytest.mark.parametrize("component", [SCHEDULER, "kube-apiserver"])
 @pytest.mark.parametrize(
     ("peer", "silence", "state"),
@@ -241,8 +164,65 @@ def test_replica_that_only_takes_the_connection_is_frozen_if_its_peer_answers(
     assert verdicts(found, tracks)[component].replicas[1].state == state
 
 
-def test_leader_that_never_answered_us_is_not_frozen_while_it_renews_its_lease():
-    found = plan(static(SCHEDULER, "cp1"), static(SCHEDULER, "cp2"))
-    tracks = {targets(found, SCHEDULER)["cp1"]: failed(Reason.TIMEOUT, reached=False)}
+@pytest.mark.parametrize(
+    ("replicas", "worked", "state"),
+    [
+        ("healthy unknown", True, "healthy"),
+        ("healthy starting", True, "healthy"),
+        ("healthy unhealthy", True, "degraded"),
+        ("healthy degraded", True, "degraded"),
+        ("unhealthy unknown", True, "unknown"),
+        ("unhealthy unhealthy", False, "unhealthy"),
+        ("starting starting", False, "starting"),
+        ("starting starting", True, "unhealthy"),
+        ("starting unhealthy", False, "unhealthy"),
+        ("pending unhealthy", False, "starting"),
+        ("pending unhealthy", True, "unknown"),
+    ],
+)
+def test_component_works_if_one_replica_does_and_is_down_only_if_none_can_be_working(replicas, worked, state):
+    def replica(word):
+        if word == "pending":
+            return ReplicaVerdict(word, State.STARTING, Reason.PENDING, Evidence.NONE, "")
+        return ReplicaVerdict(word, State(word), Reason.REFUSED, Evidence.PROBE, "")
 
-    assert outcome(verdicts(found, tracks, [lease(SCHEDULER)])[SCHEDULER]) == ("healthy", "ok")
+    assert sum_up([replica(word) for word in replicas.split()], worked=worked).state == state
+
+
+@pytest.mark.parametrize(
+    ("track", "facts", "state"),
+    [
+        (failed(Reason.REFUSED, reached=False, first_try=NOW - 119), {}, "starting"),
+        (failed(Reason.REFUSED, reached=False, first_try=NOW - 121), {}, "unhealthy"),
+        (failed(Reason.REFUSED, reached=False, first_try=NOW), {"one_shot": True}, "unhealthy"),
+        (failed(Reason.DNS_ERROR, reached=False, first_try=NOW), {}, "unknown"),
+        (None, {"one_shot": True}, "unknown"),
+    ],
+)
+def test_grace_of_a_url_counts_from_our_first_try_and_check_gives_none(track, facts, state):
+    found = plan(settings=Settings(components=(ComponentSettings(name="x", urls=("http://x",)),)))
+
+    assert verdicts(found, {targets(found, "x")["x:80"]: track}, **facts)["x"].state == state
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({"started": NOW - 10}, ("starting", "missing")),
+        ({"started": NOW - 10, "one_shot": True}, ("unhealthy", "missing")),
+        ({"blind": {SYSTEM_PODS: Problem(Reason.FORBIDDEN, "")}}, ("unknown", "forbidden")),
+    ],
+)
+def test_expected_component_that_was_never_seen_gets_a_grace_and_needs_a_look(facts, expected):
+    assert outcome(verdicts(plan(settings=Settings(expect=("x",))), **facts)["x"]) == expected
+
+
+@pytest.mark.parametrize(("reached", "state"), [(False, "healthy"), (True, "unhealthy")])
+def test_refusal_at_an_address_that_we_guessed_counts_only_once_it_has_answered(reached, state):
+    probe = {"host": "127.0.0.1", "port": 10259, "scheme": "HTTPS"}
+    found = plan(
+        pod("s", {"k8s-app": SCHEDULER}, container(SCHEDULER, SCHEDULER, "--config=/c", probe=probe))
+    )
+    tracks = {targets(found, SCHEDULER)["cp1"]: failed(Reason.REFUSED, reached=reached)}
+
+    assert verdicts(found, tracks)[SCHEDULER].state == state

@@ -36,6 +36,8 @@ def row(*sightings, **options):
         ([node("True"), node("False"), node("False", uid="b"), node("True", uid="b")], 0),
         ([node("True"), node("False"), node("True"), node("True", uid="b")], 0),
         ([node("True", 10), [node("True", 890)]], 1),
+        ([node("True", 10), node("True", 890)], 0),
+        ([node("True", 10), [node("False", 890)]], 0),
         ([node("True", 10), [node("True", 10, reason="x")]], 0),
         ([node("True", 10), node("False", 20), [node("False", 890)]], 1),
     ],
@@ -77,3 +79,42 @@ def test_stale_copy_accuses_no_node():
     stale = report(node("False"), blind={NODES: Problem(Reason.REFUSED, "refused")})
 
     assert (stale.message, stale.troubled) == ("unknown (refused)", ())
+
+
+@pytest.mark.parametrize(
+    ("statuses", "troubled"),
+    [("True", False), ("True False", True), ("True False True", False), ("True False True False True", True)],
+)
+def test_node_is_troubled_while_not_ready_or_after_more_than_a_reboot(statuses, troubled):
+    assert bool(report(*map(node, statuses.split())).troubled) is troubled
+
+
+def test_reason_of_the_last_outage_is_kept():
+    ready, down = node("True", reason="KubeletReady"), node("False", reason="PLEG")
+
+    assert [row(ready).reason, row(ready, down, ready).reason, row(ready, down, ready, ready).reason] == [
+        "",
+        "PLEG",
+        "PLEG",
+    ]
+
+
+def test_outage_is_measured_from_when_it_began_however_it_changes():
+    histogram = (
+        report(*map(node, ("True", "False", "Unknown", "True", "True", "False", "True"))).samples[0].value
+    )
+
+    assert (sum(histogram.counts), histogram.total) == (2, 2 + 1)
+
+
+def test_toggle_of_a_node_that_has_gone_is_not_taken_from_its_namesake():
+    history = NodeHistory()
+    for name in ("n", "deleted"):
+        for status in ("True", "False", "True"):
+            history.see(node(status, name=name), 0, 0, after_gap=False)
+    history.forget("deleted")
+    history.see(node("True", uid="b"), 1, 1, after_gap=False)
+
+    shards = history.report(Facts(now=1000, cluster_time=1000), 600).shards
+
+    assert [(each.name, each.recent_toggles) for shard in shards for each in shard] == [("n", 0)]

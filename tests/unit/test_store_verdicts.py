@@ -1,8 +1,20 @@
 import pytest
 
-from kubevitals.model.observations import EtcdReply, Member, Reply
+from kubevitals.model import metrics
+from kubevitals.model.observations import EtcdReply, HealthReply, Member, Reply
 from kubevitals.model.reasons import Reason
-from tests.support.world import NOW, answered, failed, identity, outcome, plan, static, verdicts
+from tests.support.world import (
+    NOW,
+    answered,
+    checks,
+    failed,
+    identity,
+    measured,
+    outcome,
+    plan,
+    static,
+    verdicts,
+)
 
 URLS = [f"http://10.0.0.{number}:2379" for number in (1, 2, 3)]
 MEMBERS = tuple(Member(number, f"m{number}", (url,)) for number, url in enumerate(URLS, 1))
@@ -25,8 +37,9 @@ def up(number, quorum=True, at=NOW, **fields):
     return answered(reply, Reason.NO_QUORUM if quorum is False else None, at)
 
 
-def judged(members, reads, **facts):
+def judged(members, reads, apiservers=None, **facts):
     tracks = dict(zip(STORE.endpoints, members, strict=True)) | dict.fromkeys(STORE.reads, reads)
+    tracks |= dict.fromkeys(STORE.apiservers, apiservers or answered())
     return verdicts(PLAN, tracks, **facts)["etcd-main"]
 
 
@@ -47,6 +60,15 @@ def judged(members, reads, **facts):
         ([up(1, alarms=("NOSPACE",)), up(2), up(3)], READS, ("unhealthy", "no_space"), 1),
         ([up(1, alarms=("CORRUPT",)), up(2), up(3)], READS, ("unhealthy", "corrupt"), 1),
         ([up(1), up(2), up(3, cluster_id=7)], READS, ("degraded", "split_cluster"), 1),
+        ([up(1), up(2), up(3)], None, ("healthy", "ok"), 1),
+        (
+            [up(1), failed(Reason.TLS_ERROR), failed(Reason.TLS_ERROR)],
+            answered(Reply(), at=NOW - 4),
+            ("healthy", "ok"),
+            None,
+        ),
+        ([up(1, quorum=None), up(2, quorum=None), FAR], NO_APISERVER, ("healthy", "ok"), None),
+        ([up(1, quorum=False), DEAD, DEAD], None, ("unhealthy", "no_quorum"), 0),
         ([None, None, None], READS, ("starting", "pending"), None),
     ],
 )
@@ -68,9 +90,7 @@ def test_after_our_restart_a_store_whose_leases_look_stopped_is_not_called_healt
 def test_lag_compares_only_answers_given_together():
     members = [up(1, index=500, applied=500), up(2, index=100, applied=90), up(3, at=NOW - 5)]
 
-    lag = {each.labels[1]: each.value for each in judged(members, READS).samples if "lag" in each.metric.name}
-
-    assert lag == {"m1": 0, "m2": 410, "m3": 0}
+    assert measured(judged(members, READS), metrics.ETCD_LAG) == {"m1": 0, "m2": 410, "m3": 0}
 
 
 def test_where_the_layout_is_unknown_events_are_not_blamed_for_the_main_store():
@@ -81,3 +101,97 @@ def test_where_the_layout_is_unknown_events_are_not_blamed_for_the_main_store():
 
     assert outcome(both["etcd-main"]) == ("unhealthy", "read_failed")
     assert outcome(both["etcd-events"]) == ("unknown", "store_down")
+
+
+@pytest.mark.parametrize(
+    ("reads", "apiservers", "masked"),
+    [
+        (NO_READS, answered(at=NOW + 1), True),
+        (NO_READS, answered(at=NOW - 1), False),
+        (NO_READS, answered(problem=Reason.CHECK_FAILED, at=NOW + 1), False),
+        (READS, answered(at=NOW + 1), False),
+    ],
+)
+def test_store_is_masked_while_it_is_down_and_an_apiserver_has_since_said_ready(reads, apiservers, masked):
+    verdict = judged([FAR, FAR, FAR], reads, apiservers)
+
+    assert measured(verdict, metrics.ETCD_MASKED) == {"etcd-main": masked}
+
+
+@pytest.mark.parametrize(
+    ("apiservers", "expected"),
+    [
+        (answered(HealthReply((("etcd", True),))), ("healthy", "ok")),
+        (checks("etcd"), ("unhealthy", "read_failed")),
+        (answered(), ("unknown", "forbidden")),
+    ],
+)
+def test_where_we_may_not_read_the_apiservers_own_check_speaks(apiservers, expected):
+    assert outcome(judged([FAR, FAR, FAR], failed(Reason.FORBIDDEN), apiservers)) == expected
+
+
+def test_leader_is_the_one_named_in_the_latest_term():
+    verdict = judged([up(1, term=4), up(2, leader_id=3, term=5), up(3, leader_id=3, term=5)], READS)
+
+    assert (verdict.leader.name, verdict.details["evidence"]) == ("m3", "probe")
+
+
+def test_what_we_do_not_know_of_a_store_is_left_out():
+    seen, unseen = judged([up(1), up(2), up(3)], READS), judged([FAR, FAR, FAR], READS)
+
+    assert measured(seen, metrics.ETCD_ALARM) == {"NOSPACE": 0, "CORRUPT": 0}
+    assert measured(seen, metrics.ETCD_TOLERANCE) == {"etcd-main": 1}
+    assert {each.metric for each in unseen.samples} == {metrics.ETCD_MASKED}
+    assert unseen.details["evidence"] == "apiserver"
+
+
+def test_member_that_etcd_lists_has_run_before_and_gets_no_grace():
+    new_to_us = failed(Reason.REFUSED, reached=False, first_try=NOW)
+
+    assert outcome(judged([up(1), up(2), new_to_us], READS)) == ("degraded", "replicas_down")
+
+
+def test_member_on_a_node_that_is_not_ready_counts_against_the_tolerance():
+    verdict = judged([up(1), up(2), FAR], READS, down=["cp3"])
+
+    assert (verdict.state, verdict.details["failure_tolerance"]) == ("degraded", 0)
+
+
+def test_apiserver_that_names_one_member_speaks_for_it_but_not_for_how_many_there_are():
+    found = plan(
+        *(static("kube-apiserver", f"cp{n}", "--etcd-servers=https://127.0.0.1:2379") for n in (1, 2))
+    )
+    first, second = (member.reads[0] for member in found.get("etcd-main").members)
+
+    verdict = verdicts(found, {first: READS, second: NO_READS})["etcd-main"]
+
+    assert [(each.state, each.evidence) for each in verdict.replicas] == [
+        ("healthy", "apiserver"),
+        ("unhealthy", "apiserver"),
+    ]
+    assert (verdict.state, verdict.details["failure_tolerance"]) == ("degraded", None)
+
+
+def test_stalled_writes_are_the_fault_of_the_store_that_holds_leases():
+    override = "--etcd-servers-overrides=coordination.k8s.io/leases#https://b:2379"
+    found = plan(static("kube-apiserver", "cp1", "--etcd-servers=https://a:2379", override))
+
+    stores = verdicts(found, sights=[identity(silent=28)], started=NOW - 30)
+
+    assert outcome(stores["etcd-leases.coordination.k8s.io"]) == ("unhealthy", "writes_stalled")
+    assert stores["etcd-main"].state == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("pods", "worked", "state"),
+    [
+        ([], [], "starting"),
+        ([], [("etcd-main", "")], "unhealthy"),
+        ([static("kube-apiserver", "cp1", "--etcd-servers=https://a:1")], [], "unhealthy"),
+    ],
+)
+def test_store_gets_a_grace_only_if_nothing_shows_that_it_has_worked(pods, worked, state):
+    found = plan(*pods)
+    tracks = dict.fromkeys(found.get("etcd-main").targets(), failed(Reason.READ_FAILED, first_try=NOW))
+
+    assert verdicts(found, tracks, worked=frozenset(worked))["etcd-main"].state == state

@@ -1,19 +1,18 @@
-import json
-
 import pytest
+from msgspec.structs import replace
 
 from kubevitals.config.settings import Settings, TunnelSettings
+from kubevitals.model import metrics
+from kubevitals.model.objects import NODES, SYSTEM_LEASES
 from kubevitals.model.observations import CanaryReply, SshSyncReply
 from kubevitals.model.reasons import Problem, Reason
-from kubevitals.net.http import Response
-from kubevitals.probes.canary import Outcome, outcome_of
-from kubevitals.probes.crossings import FIRST_ROUND, Crossings
 from kubevitals.probes.ssh import parse_ages
 from tests.support.world import (
     NOW,
     answered,
     container,
     failed,
+    measured,
     outcome,
     plan,
     pod,
@@ -24,6 +23,9 @@ from tests.support.world import (
 
 CROSSING = answered(CanaryReply(crossed_at=NOW, proven=3))
 NOTHING = answered(CanaryReply(nothing_to_ask=Problem(Reason.TRAFFIC_UNPROVEN, "no pod")))
+CUT_OFF = (("w1", "no answer"),)
+FROZEN = answered(CanaryReply(crossed_at=NOW - 20, dead=True, cut_off=CUT_OFF), Reason.NODES_CUT_OFF)
+NEVER = replace(answered(CanaryReply(dead=True, cut_off=CUT_OFF), Reason.NODES_CUT_OFF), first_try=NOW - 100)
 AGENT = pod("agent", {"k8s-app": "konnectivity-agent"}, static=False)
 SERVER = pod(
     "konnectivity-server-cp1",
@@ -33,18 +35,14 @@ SERVER = pod(
 EGRESS, SSH = "--egress-selector-config-file=/e", "--ssh-user=core"
 
 
-def tunnel(found, canary, more=None):
+def tunnel(found, canary, more=None, **facts):
     planned = found.get("tunnel")
     tracks = {each.target: canary for each in (*planned.paths, planned.entrance)}
-    return verdicts(found, tracks | (more or {})).get("tunnel")
+    return verdicts(found, tracks | (more or {}), **facts).get("tunnel")
 
 
 def ages(verdict):
-    return {
-        each.labels[1]: each.value
-        for each in verdict.samples
-        if each.metric.name.endswith("sync_age_seconds")
-    }
+    return measured(verdict, metrics.TUNNEL_SYNC_AGE)
 
 
 @pytest.mark.parametrize(
@@ -74,11 +72,7 @@ def test_with_nothing_to_ask_the_parts_speak_and_there_is_no_traffic_age():
 
 
 def test_frozen_tunnel_is_unhealthy_although_its_parts_pass():
-    frozen = answered(
-        CanaryReply(crossed_at=NOW - 20, dead=True, cut_off=(("w1", "no answer"),)), Reason.NODES_CUT_OFF
-    )
-
-    verdict = tunnel(plan(AGENT, SERVER), frozen)
+    verdict = tunnel(plan(AGENT, SERVER), FROZEN)
 
     assert (outcome(verdict), ages(verdict)) == (("unhealthy", "no_traffic"), {"traffic": 20})
 
@@ -138,77 +132,85 @@ def test_stale_ssh_sync_with_working_traffic_degrades_only_where_it_applies(
     assert (outcome(verdict), ages(verdict)) == (expected, {"traffic": 0, **revealed})
 
 
-def status(code, message, kind=""):
-    return Response(
-        code, {}, json.dumps({"status": "Failure", "message": message, "details": {"kind": kind}}).encode()
-    )
+@pytest.mark.parametrize(
+    ("first", "second", "entrance", "expected"),
+    [
+        (CROSSING, FROZEN, CROSSING, ("degraded", "replicas_down")),
+        (FROZEN, FROZEN, FROZEN, ("unhealthy", "no_traffic")),
+        (FROZEN, failed(Reason.REFUSED), FROZEN, ("unhealthy", "no_traffic")),
+        (CROSSING, failed(Reason.REFUSED), failed(Reason.REFUSED), ("healthy", "ok")),
+        (CROSSING, NOTHING, NOTHING, ("healthy", "ok")),
+        (NOTHING, failed(Reason.UNREACHABLE, reached=False), CROSSING, ("healthy", "ok")),
+        (
+            CROSSING,
+            answered(CanaryReply(crossed_at=NOW, cut_off=CUT_OFF)),
+            CROSSING,
+            ("degraded", "nodes_cut_off"),
+        ),
+    ],
+)
+def test_each_apiservers_way_counts_and_the_kubeconfigs_only_if_we_can_ask_through_none(
+    first, second, entrance, expected
+):
+    found = plan(*(static("kube-apiserver", name, EGRESS) for name in ("cp1", "cp2")))
+    own = {path.target: track for path, track in zip(found.get("tunnel").paths, (first, second), strict=True)}
+
+    assert outcome(tunnel(found, entrance, own)) == expected
 
 
 @pytest.mark.parametrize(
-    ("response", "expected"),
+    ("track", "facts", "state", "age"),
     [
-        (Response(200, {}, b"x"), Outcome.CROSSED),
-        (status(400, 'container "main" is waiting to start'), Outcome.CROSSED),
-        (status(404, "the server could not find the requested resource", "pods/log"), Outcome.CROSSED),
-        (Response(500, {}, b"[-]syncloop failed"), Outcome.CROSSED),
-        (status(404, 'pods "x" not found', "pods"), Outcome.NO_NEWS),
-        (status(429, "too many requests"), Outcome.NO_NEWS),
-        (status(403, 'cannot get resource "nodes/proxy"', "nodes"), Outcome.FORBIDDEN),
-        (status(503, "error trying to reach service: No agent available"), Outcome.BLOCKED),
-        (status(503, "No SSH tunnels currently open"), Outcome.BLOCKED),
-        (
-            status(
-                500, 'Get "https://10.0.0.5:10250/x": dial tcp 10.0.0.1:8131: connect: connection refused'
-            ),
-            Outcome.BLOCKED,
-        ),
-        (
-            status(500, 'Get "https://10.0.0.5:9/x": dial tcp 10.0.0.5:9: connect: connection refused'),
-            Outcome.REFUSED,
-        ),
-        (status(503, "dial tcp 10.0.0.5:10250: connect: connection refused"), Outcome.REFUSED),
-        (status(503, "ssh: rejected: connect failed (Connection refused)"), Outcome.REFUSED),
+        (NEVER, {}, "starting", 100),
+        (replace(NEVER, first_try=NOW - 301), {}, "unhealthy", 301),
+        (NEVER, {"one_shot": True}, "unhealthy", 100),
+        (replace(FROZEN, first_try=NOW - 100), {}, "unhealthy", 20),
     ],
 )
-def test_reply_shows_whether_the_request_crossed(response, expected):
-    assert outcome_of(response) is expected
+def test_tunnel_is_starting_only_inside_its_grace_and_until_a_request_has_crossed(track, facts, state, age):
+    verdict = tunnel(plan(AGENT), track, **facts)
+
+    assert (verdict.state, ages(verdict)) == (state, {"traffic": age})
 
 
-def play(crossings, nodes, works, rounds, kubelets_renew=True):
-    sizes = []
-    for number in range(rounds):
-        chosen = crossings.next_round(nodes)
-        sizes.append(len(chosen))
-        for node in chosen:
-            if works(node):
-                crossings.crossed(node, number)
-            else:
-                crossings.failed(node, "", number if kubelets_renew else 0, assume_alive=False)
-    return sizes
+@pytest.mark.parametrize(
+    ("crossed_at", "failing_since", "expected"),
+    [
+        (NOW - 10, NOW - 5, ("healthy", "ok")),
+        (NOW - 40, NOW - 5, ("unknown", "traffic_unproven")),
+        (None, NOW - 5, ("starting", "pending")),
+        (None, NOW - 40, ("unknown", "traffic_unproven")),
+    ],
+)
+def test_failures_that_may_be_dead_kubelets_accuse_no_tunnel_and_do_not_prove_it(
+    crossed_at, failing_since, expected
+):
+    track = answered(CanaryReply(crossed_at=crossed_at, doubted=1), Reason.NODES_CUT_OFF)
+
+    assert outcome(tunnel(plan(AGENT), replace(track, failing_since=failing_since))) == expected
 
 
-def test_rotation_reaches_every_node_at_a_rate_that_ignores_the_clusters_size():
-    nodes, crossings = [f"n{n}" for n in range(5000)], Crossings(17)
-
-    sizes = play(crossings, nodes, lambda node: True, 1700)
-
-    assert (sizes[0], max(sizes[1:]), crossings.reply().proven) == (FIRST_ROUND, 4, 5000)
+@pytest.mark.parametrize(("track", "state"), [(FROZEN, "unknown"), (CROSSING, "healthy")])
+def test_while_our_copy_of_the_nodes_is_stale_only_a_crossing_counts(track, state):
+    assert tunnel(plan(AGENT), track, blind={SYSTEM_LEASES: Problem(Reason.TIMEOUT, "")}).state == state
 
 
-def test_one_lost_request_or_dead_kubelets_cut_nothing_off():
-    crossings = Crossings(0)
+def test_stale_sync_does_not_soften_a_dead_tunnel():
+    found = plan(static("kube-apiserver", "cp1", SSH))
+    syncs = dict.fromkeys(found.get("tunnel").ssh_syncs.values(), answered(SshSyncReply(nodes_age=700)))
 
-    play(crossings, ["a"], lambda node: False, 1)
-    assert crossings.reply().cut_off == ()
-    play(crossings, ["a"], lambda node: False, 20, kubelets_renew=False)
-    assert (crossings.reply().cut_off, crossings.dead) == ((), False)
+    assert outcome(tunnel(found, FROZEN, syncs)) == ("unhealthy", "no_traffic")
+    assert outcome(tunnel(found, NOTHING, syncs)) == ("degraded", "sync_stale")
 
 
-def test_long_run_of_cut_off_nodes_is_not_a_dead_tunnel_and_a_dead_one_is_asked_little():
-    nodes, crossings = [f"n{n}" for n in range(5000)], Crossings(0)
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [(Reason.PENDING, ("starting", "pending")), (Reason.FORBIDDEN, ("unknown", "traffic_unproven"))],
+)
+def test_tunnel_waits_for_the_list_of_nodes_and_says_why_it_has_none(reason, expected):
+    found = plan(static("kube-apiserver", "cp1", EGRESS), nodes=())
 
-    play(crossings, nodes, lambda node: node == "n0", 100)
-    assert (bool(crossings.reply().cut_off), crossings.dead) == (True, False)
-    assert play(crossings, nodes, lambda node: False, 5)[2:] == [1, 1, 1]
-    play(crossings, nodes, lambda node: True, 1)
-    assert (crossings.reply().cut_off, crossings.dead) == ((), False)
+    verdict = tunnel(found, None, blind={NODES: Problem(reason, "waiting for nodes")})
+
+    assert outcome(verdict) == expected
+    assert "waiting for" in verdict.message

@@ -1,0 +1,84 @@
+import pytest
+
+from kubevitals.model.objects import SYSTEM_LEASES
+from kubevitals.model.reasons import Problem, Reason
+from tests.support.world import (
+    SCHEDULER,
+    answered,
+    checks,
+    failed,
+    identity,
+    lease,
+    outcome,
+    plan,
+    static,
+    targets,
+    verdicts,
+)
+
+FAR, DEAD = failed(Reason.UNREACHABLE, reached=False), failed(Reason.REFUSED)
+STALE = {SYSTEM_LEASES: Problem(Reason.REFUSED, "")}
+
+
+def judged(own, entrance, *sights, **facts):
+    found = plan(static("kube-apiserver", "cp1"))
+    planned = found.get("kube-apiserver")
+    tracks = {planned.replicas[0].target: own, planned.entrance.target: entrance}
+    return verdicts(found, tracks, sights, **facts)["kube-apiserver"]
+
+
+@pytest.mark.parametrize(
+    ("track", "expected"),
+    [
+        (checks("etcd", "etcd-readiness"), ("degraded", "store_down")),
+        (checks("SSH Tunnel Check"), ("healthy", "ok")),
+        (checks("etcd", "informer-sync"), ("unhealthy", "check_failed")),
+        (answered(problem=Reason.BAD_STATUS), ("unhealthy", "bad_status")),
+    ],
+)
+def test_apiserver_is_not_blamed_for_what_it_depends_on(track, expected):
+    found = plan(static("kube-apiserver", "cp1"))
+
+    judged = verdicts(found, dict.fromkeys(found.get("kube-apiserver").targets(), track))
+
+    assert outcome(judged["kube-apiserver"]) == expected
+
+
+def test_apiservers_out_of_reach_are_judged_by_their_identity_leases():
+    found = plan(static("kube-apiserver", "cp1"), static("kube-apiserver", "cp2"))
+    far = dict.fromkeys(targets(found, "kube-apiserver").values(), failed(Reason.UNREACHABLE, reached=False))
+
+    verdict = verdicts(found, far, [identity("cp1"), identity("cp2", silent=31)])["kube-apiserver"]
+
+    assert [(each.state, each.evidence) for each in verdict.replicas] == [
+        ("healthy", "lease"),
+        ("unhealthy", "lease"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("own", "entrance", "facts", "expected"),
+    [
+        (answered(), DEAD, {}, ("healthy", "ok")),
+        (DEAD, answered(), {}, ("degraded", "replicas_down")),
+        (FAR, answered(), {"blind": STALE}, ("healthy", "ok")),
+        (FAR, DEAD, {"blind": STALE}, ("unhealthy", "refused")),
+        (FAR, FAR, {"blind": STALE}, ("unknown", "stale")),
+        (None, DEAD, {"one_shot": True}, ("unknown", "pending")),
+    ],
+)
+def test_kubeconfigs_address_counts_only_if_no_apiserver_is_seen_working(own, entrance, facts, expected):
+    assert outcome(judged(own, entrance, **facts)) == expected
+
+
+@pytest.mark.parametrize(
+    ("sight", "facts"),
+    [
+        (identity(silent=3, changed=False), {}),
+        (identity(silent=6, changed=False, stamped=3600), {"one_shot": True}),
+    ],
+)
+def test_identity_lease_accuses_only_after_we_have_watched_it_stop(sight, facts):
+    (replica,) = judged(FAR, answered(), sight, lease(SCHEDULER), **facts).replicas
+
+    assert (replica.state, replica.evidence) == ("healthy", "pod")

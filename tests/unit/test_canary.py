@@ -1,0 +1,103 @@
+import json
+
+import pytest
+
+from kubevitals.net.http import Response
+from kubevitals.probes.canary import Outcome, outcome_of
+from kubevitals.probes.crossings import FIRST_ROUND, Crossings
+
+
+def status(code, message, kind=""):
+    return Response(
+        code, {}, json.dumps({"status": "Failure", "message": message, "details": {"kind": kind}}).encode()
+    )
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        (Response(200, {}, b"x"), Outcome.CROSSED),
+        (status(400, 'container "main" is waiting to start'), Outcome.CROSSED),
+        (status(404, "the server could not find the requested resource", "pods/log"), Outcome.CROSSED),
+        (Response(500, {}, b"[-]syncloop failed"), Outcome.CROSSED),
+        (status(404, 'pods "x" not found', "pods"), Outcome.NO_NEWS),
+        (status(429, "too many requests"), Outcome.NO_NEWS),
+        (status(403, 'cannot get resource "nodes/proxy"', "nodes"), Outcome.FORBIDDEN),
+        (status(503, "error trying to reach service: No agent available"), Outcome.BLOCKED),
+        (status(503, "No SSH tunnels currently open"), Outcome.BLOCKED),
+        (
+            status(
+                500, 'Get "https://10.0.0.5:10250/x": dial tcp 10.0.0.1:8131: connect: connection refused'
+            ),
+            Outcome.BLOCKED,
+        ),
+        (
+            status(500, 'Get "https://10.0.0.5:9/x": dial tcp 10.0.0.5:9: connect: connection refused'),
+            Outcome.REFUSED,
+        ),
+        (status(503, "dial tcp 10.0.0.5:10250: connect: connection refused"), Outcome.REFUSED),
+        (status(503, "ssh: rejected: connect failed (Connection refused)"), Outcome.REFUSED),
+    ],
+)
+def test_reply_shows_whether_the_request_crossed(response, expected):
+    assert outcome_of(response) is expected
+
+
+def play(crossings, nodes, works, rounds, kubelets_renew=True):
+    sizes = []
+    for number in range(rounds):
+        chosen = crossings.next_round(nodes)
+        sizes.append(len(chosen))
+        for node in chosen:
+            if works(node):
+                crossings.crossed(node, number)
+            else:
+                crossings.failed(node, "", number if kubelets_renew else 0, assume_alive=False)
+    return sizes
+
+
+def test_rotation_reaches_every_node_at_a_rate_that_ignores_the_clusters_size():
+    nodes, crossings = [f"n{n}" for n in range(5000)], Crossings(17)
+
+    sizes = play(crossings, nodes, lambda node: True, 1700)
+
+    assert (sizes[0], max(sizes[1:]), crossings.reply().proven) == (FIRST_ROUND, 4, 5000)
+
+
+def test_one_lost_request_or_dead_kubelets_cut_nothing_off():
+    crossings = Crossings(0)
+
+    play(crossings, ["a"], lambda node: False, 1)
+    assert crossings.reply().cut_off == ()
+    play(crossings, ["a"], lambda node: False, 20, kubelets_renew=False)
+    assert (crossings.reply().cut_off, crossings.dead) == ((), False)
+
+
+def test_long_run_of_cut_off_nodes_is_not_a_dead_tunnel_and_a_dead_one_is_asked_little():
+    nodes, crossings = [f"n{n}" for n in range(5000)], Crossings(0)
+
+    play(crossings, nodes, lambda node: node == "n0", 100)
+    assert (bool(crossings.reply().cut_off), crossings.dead) == (True, False)
+    assert play(crossings, nodes, lambda node: False, 5)[2:] == [1, 1, 1]
+    play(crossings, nodes, lambda node: True, 1)
+    assert (crossings.reply().cut_off, crossings.dead) == ((), False)
+
+
+@pytest.mark.parametrize(("failures", "cut_off"), [(1, []), (2, ["a"])])
+def test_node_whose_kubelet_is_taken_for_alive_is_cut_off_at_its_second_failure(failures, cut_off):
+    crossings = Crossings(0)
+
+    for _ in range(failures):
+        crossings.failed("a", "", None, assume_alive=True)
+
+    assert [node for node, _ in crossings.reply().cut_off] == cut_off
+
+
+@pytest.mark.parametrize(("kubelet_lives", "crossed_at"), [(False, 7), (True, None)])
+def test_refusal_by_the_node_proves_the_tunnel_unless_its_kubelet_lives(kubelet_lives, crossed_at):
+    crossings = Crossings(0)
+
+    crossings.failed("a", "", 1, assume_alive=kubelet_lives)
+    crossings.refused_beyond_the_tunnel("a", 7)
+
+    assert crossings.reply().crossed_at == crossed_at
