@@ -43,11 +43,6 @@ def _freeze_tunnel(cluster: Cluster) -> None:
     cluster.proxy.process.freeze()
 
 
-def _flap(cluster: Cluster) -> None:
-    for status in ("False", "True") * 5:
-        objects.set_node_ready(cluster.api, "cp4", status)
-
-
 ACTS = (
     Act("Nothing is broken", lambda _: None, _is("kube-scheduler", "healthy")),
     Act(
@@ -62,7 +57,7 @@ ACTS = (
     Act("The tunnel to the nodes freezes", _freeze_tunnel, _is("tunnel", "unhealthy")),
     Act(
         "A node flaps five times between two scrapes",
-        _flap,
+        lambda c: objects.flap(c.api, "cp4"),
         lambda status: status.document["nodes"]["troubled"],
     ),
 )

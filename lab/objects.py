@@ -58,6 +58,12 @@ def set_node_ready(api: Api, name: str, status: str, reason: str = "") -> None:
     api.patch(f"{NODES}/{name}/status", patch, "strategic-merge")
 
 
+def flap(api: Api, name: str) -> None:
+    """Five returns to Ready, quicker than any scrape."""
+    for status in ("False", "True") * 5:
+        set_node_ready(api, name, status)
+
+
 def is_ready(item: Json) -> bool:
     conditions = item["status"].get("conditions", [])
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)

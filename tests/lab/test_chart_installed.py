@@ -123,8 +123,7 @@ def test_agent_repairs_its_own_node_and_can_touch_no_other(cluster, tmp_path):
         lambda: agent.values("repairs_total", action="restore_internal_ip", outcome="done") == [1],
         agent.process.output,
     )
-    for status in ("False", "True") * 5:
-        objects.set_node_ready(cluster.api, "w2", status)
+    objects.flap(cluster.api, "w2")
     wait_for(lambda: systemd.calls == ["reboot"], agent.process.output)
 
     assert cluster.api.get(f"{LEASES}/kubevitals-reboot")["spec"]["holderIdentity"] == "w2"

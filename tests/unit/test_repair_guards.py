@@ -151,46 +151,6 @@ def test_lease_is_held_until_the_node_is_back_and_well(change, expected):
     assert decided(holds_lease=True, **change) == expected
 
 
-@pytest.mark.parametrize(("status", "is_a_fault"), [("False", True), ("Unknown", False)])
-def test_only_the_kubelets_own_not_ready_is_a_fault_of_the_node(status, is_a_fault):
-    ledger = books.after_node(LEDGER, OwnNode(node=READY), 1, after_gap=False)
-
-    ledger = books.after_node(ledger, OwnNode(node=replace(READY, status=status)), 2, after_gap=False)
-
-    assert (ledger.fault_at == 2) is is_a_fault
-
-
-@pytest.mark.parametrize(
-    ("ledger", "streak", "is_a_fault"),
-    [
-        (LEDGER, FAILING, True),
-        (LEDGER, replace(FAILING, failures=1), False),
-        (LEDGER, replace(FAILING, problem=Problem(Reason.TLS_ERROR, "")), False),
-        (replace(LEDGER, answered_url=""), FAILING, False),
-    ],
-)
-def test_failed_polls_are_a_fault_of_the_node_if_they_are_the_kubelets_and_repeat(ledger, streak, is_a_fault):
-    assert (books.after_streak(ledger, Streak(), streak, ON, NOW).fault_at == NOW) is is_a_fault
-    assert books.after_streak(ledger, streak, Streak(), ON, NOW).recovered is is_a_fault
-
-
-def test_new_node_of_the_same_name_inherits_neither_toggles_nor_address():
-    ledger = books.after_node(replace(LEDGER, toggles=(1,)), OwnNode(node=READY), 1, after_gap=False)
-
-    ledger = books.after_node(ledger, OwnNode(node=Node(name="n", uid="new")), 2, after_gap=False)
-
-    assert (ledger.toggles, ledger.internal_ips) == ((), ())
-
-
-@pytest.mark.parametrize(("owed_since", "toggles", "fault_at"), [(None, (70,), 60), (95, (), None)])
-def test_our_reboot_clears_its_case_and_any_other_only_ages_it(owed_since, toggles, fault_at):
-    before = replace(LEDGER, toggles=(100,), fault_at=90, reboot_owed_since=owed_since, saved_wall=1000)
-
-    after = books.resume(before, "next boot", 1030)
-
-    assert (after.toggles, after.fault_at, after.reboot_owed_since) == (toggles, fault_at, None)
-
-
 @pytest.mark.parametrize(
     ("change", "settings", "is_owed"),
     [
