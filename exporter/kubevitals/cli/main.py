@@ -101,9 +101,11 @@ def check(output: str, **given: Any) -> int:
 @_etcd()
 def serve(address: str, web_config: Path | None, **given: Any) -> None:
     """Run the exporter. SIGHUP reloads the configuration file."""
+    from kubevitals.cli.allocator import map_large_buffers_apart
     from kubevitals.cli.daemon import Daemon
     from kubevitals.engine.monitor import Monitor
 
+    map_large_buffers_apart()
     flags = setup.begin(given)
     load = partial(setup.checked_settings, flags)
     settings = load()

@@ -21,9 +21,6 @@ from kubevitals.net.resolver import Resolver
 
 _HEADERS = {"User-Agent": f"kubevitals/{__version__}", "Accept-Encoding": "identity"}
 
-# The library's own cache is smaller than our round of targets.
-_parsed = lru_cache(maxsize=limits.TARGETS)(URL)
-
 
 class Request(Struct, frozen=True, kw_only=True):
     url: str
@@ -63,6 +60,8 @@ class Channel:
     def __init__(self, url: str, proxy: str | None = None) -> None:
         self.address = addresses.label(url)
         self._proxy = proxy
+        # The library's own cache is smaller than our round of targets. This one goes with its target.
+        self._parsed = lru_cache(maxsize=1)(URL)
         self._session: aiohttp.ClientSession | None = None
         self._socket: socket.socket | None = None
         self._under_way: set[Callable[[Failure], None]] = set()
@@ -112,7 +111,7 @@ class Channel:
         self._session = self._session or self._open()
         return self._session.request(
             request.method,
-            _parsed(request.url),
+            self._parsed(request.url),
             headers=request.headers,
             data=request.body,
             ssl=request.context or True,
