@@ -8,6 +8,8 @@ from lab import objects
 from lab.cluster import Cluster, Shape, minimal
 from lab.process import Process
 
+FLAPPING = ("nodes", "flapping")  # nodes are no component, and are scored as if they were
+
 
 @dataclass
 class Situation:
@@ -94,6 +96,7 @@ class Scene:
     prepare: Callable[[Cluster], object] = lambda _: None
 
 
+_HOSTS = ("cp1", "cp2", "cp3")
 _EVENTS = ("etcd-events", "unhealthy")
 _ALL_ON_ONE = {"schedulers": ["cp1"], "controllers": ["cp1"]}
 SCENES = [
@@ -143,6 +146,7 @@ SCENES = [
                 lambda c: [*c.apiservers.values()],
                 "kill",
             ),
+            Situation("a node flaps five times", lambda c: objects.flap(c.api, "cp4"), FLAPPING),
         ],
     ),
     Scene(
@@ -181,9 +185,22 @@ SCENES = [
         ],
     ),
     Scene(
-        minimal(etcd=["cp1", "cp2", "cp3"], **_ALL_ON_ONE),
-        [Situation("a host has been replaced")],
+        minimal(etcd=_HOSTS, **_ALL_ON_ONE),
+        [
+            Situation("a host has been replaced"),
+            _fault(
+                "the only scheduler killed",
+                "kube-scheduler",
+                "unhealthy",
+                lambda c: [c.schedulers["cp1"]],
+                "kill",
+            ),
+        ],
         _replace_host,
+    ),
+    Scene(
+        minimal(version="1.34", etcd=_HOSTS, apiservers=_HOSTS, loopback=True),
+        [Situation("three apiservers each name etcd as 127.0.0.1")],
     ),
     Scene(
         minimal(version="1.21", tunnel="ssh"),

@@ -12,7 +12,7 @@ import httpx
 
 from benchmarks.blackbox import Blackbox, http_module
 from benchmarks.measuring import Row, every
-from benchmarks.situations import SCENES, Scene, Situation
+from benchmarks.situations import FLAPPING, SCENES, Scene, Situation
 from lab.cluster import PORTS, Cluster
 from lab.exporter import Exporter, run
 from lab.kubectl import get_cs
@@ -25,8 +25,8 @@ JUDGES = (OURS, "`/readyz`", "`kubectl get cs`", "blackbox_exporter")
 FAULT_SECONDS = 30
 HARMLESS_SECONDS = 15
 BOUNDS = {
-    "kill": ("a killed process", 10),
-    "freeze": ("a frozen process", 15),
+    "kill": ("a killed process that we can probe", 10),
+    "freeze": ("a frozen one", 15),
     "tunnel": ("a fault of the tunnel", 30),
 }
 Look = Callable[[], set[str]]  # what a judge now calls broken
@@ -89,6 +89,13 @@ def _blackbox(cluster: Cluster) -> Look:
     return look
 
 
+def _our_complaints(exporter: Exporter) -> set[tuple[str, str]]:
+    status = exporter.status()
+    ill = {(name, state) for name, state in status.states.items() if state not in ("healthy", "starting")}
+    flaps = any(each["recent_toggles"] >= 5 for each in status.document["nodes"]["troubled"])
+    return ill | {FLAPPING} if flaps else ill
+
+
 def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict[str, set[str]]) -> Result:
     """A rival answers a change by any new complaint. We have to name the component, in the right state."""
     standing = {judge: set(complaints) if situation.cause else set() for judge, complaints in said.items()}
@@ -97,13 +104,9 @@ def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict
         situation.cause(cluster)
     began = time.monotonic()
     while (waited := time.monotonic() - began) < (FAULT_SECONDS if situation.truth else HARMLESS_SECONDS):
-        states = exporter.status().states
+        ours = _our_complaints(exporter)
         speaking = [judge for judge, complaints in said.items() if complaints - standing[judge]]
-        if (
-            situation.truth in states.items()
-            if situation.truth
-            else {"degraded", "unhealthy", "unknown"} & {*states.values()}
-        ):
+        if situation.truth in ours if situation.truth else ours:
             speaking.append(OURS)
         result.alarms = dict.fromkeys(speaking, waited) | result.alarms
         if len(result.alarms) == len(JUDGES):
