@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import json
+import os
 import random
 import statistics
 import time
@@ -15,7 +16,7 @@ from typing import Any
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.measuring import Row, cpu_seconds, every, memory_mib
+from benchmarks.measuring import Row, cpu_seconds, every, memory_mib, on_their_own_core
 from lab import objects, sandbox
 from lab.cluster import ALL_RIGHTS, Cluster, minimal
 from lab.exporter import COMMAND, Exporter
@@ -115,7 +116,11 @@ def _time_scrapes(address: str) -> list[float]:
 
 def _scrape_row(exporter: Exporter, churn: Churn) -> Row:
     # In a process of its own, or it would also time its waits for the load's thread.
-    with ProcessPoolExecutor(1, get_context("fork")) as scraper, every(1 / 20, churn.update):
+    with (
+        ProcessPoolExecutor(1, get_context("fork")) as scraper,
+        on_their_own_core(exporter.process.pid, scraper.submit(os.getpid).result()),
+        every(1 / 20, churn.update),
+    ):
         times = scraper.submit(_time_scrapes, exporter.address).result()
     families = list(text_string_to_metric_families(exporter.get("/metrics").text))
     collector: Any = type("Collector", (), {"collect": lambda _: families})()

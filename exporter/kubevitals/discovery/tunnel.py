@@ -56,11 +56,17 @@ def _path(apiserver: Replica) -> Replica:
 
 
 def _itinerary(settings: TunnelSettings, inventory: Inventory, *, tunnelled: bool) -> Itinerary:
-    ready = {name: None for name, node in (inventory.nodes or {}).items() if node.ready}
+    nodes = inventory.nodes or {}
+    # Not `.ready`: this runs at each change of any node, and the call would be most of its cost.
+    ready = [node.name for node in nodes.values() if node.status == "True"]
     own = (pod for query in queries(settings, inventory.namespace) for pod in inventory.pods.get(query, ()))
     return Itinerary(
         methods=_METHODS[settings.canary] if ready else (),
         nodes=tuple(ready),
-        pods={pod.node: pod for pod in own if pod.node in ready and pod.containers and not pod.leaving},
+        pods={
+            pod.node: pod
+            for pod in own
+            if (node := nodes.get(pod.node)) and node.ready and pod.containers and not pod.leaving
+        },
         tunnelled=tunnelled,
     )
