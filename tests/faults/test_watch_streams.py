@@ -79,6 +79,19 @@ async def test_lost_place_in_the_stream_replaces_the_whole_copy(watching, fault)
     assert (asked(api), list(watch.items), watch.blindness) == (["list", "1", "2", "list", "1"], ["n0"], None)
 
 
+async def test_apiserver_that_returns_without_our_place_is_listed_at_once_but_not_in_a_loop(
+    watching, monkeypatch
+):
+    api, start = watching
+    waits = []
+    monkeypatch.setattr("kubevitals.kube.watch.backoff", lambda failures: waits.append(failures) or 0)
+
+    watch = start(*[answering(503)] * 3, *[streaming(GONE)] * 3, streaming(added("back")))
+
+    await eventually(lambda: "back" in watch.items)
+    assert (waits, asked(api).count("list")) == ([1, 2, 3, 0, 1, 2], 4)
+
+
 async def test_429_is_retried_no_sooner_than_it_asks_and_without_a_new_list(watching):
     api, start = watching
     times = []

@@ -214,3 +214,10 @@ def test_tunnel_waits_for_the_list_of_nodes_and_says_why_it_has_none(reason, exp
 
     assert outcome(verdict) == expected
     assert "waiting for" in verdict.message
+
+
+def test_node_that_is_no_longer_ready_is_not_counted_as_proven():
+    verdict = tunnel(plan(AGENT, nodes=("cp1", "cp2")), CROSSING)
+
+    assert verdict.message.endswith("2 of 2 Ready nodes proven")
+    assert verdict.details["proven_nodes"] == measured(verdict, metrics.TUNNEL_NODES)["proven"] == 2

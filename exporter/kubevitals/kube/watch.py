@@ -55,6 +55,10 @@ class _Bookmark(Struct):
     metadata: Meta
 
 
+def backoff(failures: int) -> float:
+    return min(0.1 * (1 << min(failures, 10)), 8) * random.uniform(0.5, 1)
+
+
 class Watch(Generic[T]):
     def __init__(self, client: Client, query: Query, resource: Resource[T], pace: Pace) -> None:
         self.query = query
@@ -85,16 +89,17 @@ class Watch(Generic[T]):
         failures = 0
         while True:
             began, pause = time.monotonic(), 0.0
+            resuming = bool(self._version) and not self._pace.relist
             try:
-                if not self._version or self._pace.relist:
+                if not resuming:
                     await self.list()
                 await self._follow()
             except Exception as error:
                 pause = self._note_failure(error)
             worked = (self.confirmed_at or 0) >= began and time.monotonic() - began > STEADY_SECONDS
-            failures = 0 if worked else failures + 1
-            backoff = min(0.1 * 2 ** min(failures, 10), 8) * random.uniform(0.5, 1)
-            await asyncio.sleep(max(pause, backoff))
+            # An apiserver that is back, and has only forgotten our place, is no reason to wait longer.
+            failures = 0 if worked or (resuming and not self._version) else failures + 1
+            await asyncio.sleep(max(pause, backoff(failures)))
 
     def _note_failure(self, error: Exception) -> float:
         """Returns the least time to wait."""

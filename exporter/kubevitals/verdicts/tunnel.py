@@ -62,7 +62,7 @@ def judge_tunnel(tunnel: Tunnel, court: Court) -> Verdict | None:
     details = {
         "type": tunnel.type,
         "ready_nodes": len(tunnel.itinerary.nodes),
-        "proven_nodes": max((each.proven for each in replies), default=0),
+        "proven_nodes": _proven(tunnel, replies),
         "cut_off_nodes": sorted({node for each in replies for node, _ in each.cut_off}),
     }
     return replace(verdict, details=details, samples=tuple(samples))
@@ -70,6 +70,11 @@ def judge_tunnel(tunnel: Tunnel, court: Court) -> Verdict | None:
 
 def _reply(track: Track | None) -> CanaryReply | None:
     return track.reply if track and isinstance(track.reply, CanaryReply) else None
+
+
+def _proven(tunnel: Tunnel, replies: Sequence[CanaryReply]) -> int:
+    """A reply can be older than the news that a node is not Ready."""
+    return min(max((each.proven for each in replies), default=0), len(tunnel.itinerary.nodes))
 
 
 def _paths_in_use(tunnel: Tunnel, facts: Facts) -> Sequence[Replica]:
@@ -149,7 +154,7 @@ def _sum_up(
             reason=Reason.NO_TRAFFIC if finding.state is State.UNHEALTHY else finding.reason,
             message=message,
         )
-    proven = max((each.proven for each in replies), default=0)
+    proven = _proven(tunnel, replies)
     return replace(
         finding, message=f"{finding.message}; {proven} of {len(tunnel.itinerary.nodes)} Ready nodes proven"
     )
@@ -180,8 +185,9 @@ def _traffic(tunnel: Tunnel, path: Replica, facts: Facts) -> Iterator[Sample]:
             round(facts.now - (reply.crossed_at or track.first_try), 3), path.name, "traffic"
         )
         yield metrics.TUNNEL_SYNCED(reply.crossed_at is not None, path.name)
-        rest = max(len(tunnel.itinerary.nodes) - reply.proven - len(reply.cut_off), 0)
-        for state, count in (("proven", reply.proven), ("cut_off", len(reply.cut_off)), ("unproven", rest)):
+        proven = _proven(tunnel, [reply])
+        rest = max(len(tunnel.itinerary.nodes) - proven - len(reply.cut_off), 0)
+        for state, count in (("proven", proven), ("cut_off", len(reply.cut_off)), ("unproven", rest)):
             yield metrics.TUNNEL_NODES(count, path.name, state)
 
 
