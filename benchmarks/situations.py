@@ -152,7 +152,6 @@ SCENES = [
     Scene(
         minimal(version="1.34", events=["ev1"], loopback=True, quota=2**24, **_ALL_ON_ONE),
         [
-            Situation("scheduler bound to 127.0.0.1"),
             _fault("events store (1.34) killed", *_EVENTS, lambda c: [c.events.members["ev1"]], "kill"),
             _fault(
                 "loopback-bound scheduler frozen",
@@ -199,8 +198,8 @@ SCENES = [
         _replace_host,
     ),
     Scene(
-        minimal(version="1.34", etcd=_HOSTS, apiservers=_HOSTS, loopback=True),
-        [Situation("three apiservers each name etcd as 127.0.0.1")],
+        minimal(version="1.34", etcd=_HOSTS, apiservers=_HOSTS, loopback=True, **_ALL_ON_ONE),
+        [Situation("scheduler and three apiservers' etcd on 127.0.0.1, as with kubeadm")],
     ),
     Scene(
         minimal(version="1.21", tunnel="ssh"),

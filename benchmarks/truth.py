@@ -137,6 +137,7 @@ def _stage(scene: Scene) -> list[Result]:
             situation.undo(cluster)
             cluster.mend()
             exporter.until_healthy(180)
+            exporter.until(lambda status: "total" in status.document["nodes"])  # their watch is back
             wait_for(lambda: said == at_rest, lambda: f"the rivals to calm down: {said}", 180)
     return results
 
