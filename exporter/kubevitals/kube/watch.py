@@ -125,9 +125,8 @@ class Watch(Generic[T]):
         self._problem = error.problem
         if error.reason is Reason.FORBIDDEN:
             # Each refusal is a line in the audit log, and some of our watches are refused for good.
-            return min(max(time.monotonic() - self._failing_since, 5), FORBIDDEN_SECONDS) * random.uniform(
-                0.7, 1
-            )
+            refused_for = time.monotonic() - self._failing_since
+            return min(max(refused_for, 5), FORBIDDEN_SECONDS) * random.uniform(0.7, 1)
         return error.retry_after if isinstance(error, Rejection) else 0
 
     def _confirm(self) -> None:

@@ -42,10 +42,14 @@ def track_of(member: StoreMember, store: Store, facts: Facts) -> Track | None:
     return next((track for track in answered if not own or not own.reached), own)
 
 
-def judge_member(member: StoreMember, store: Store, court: Court) -> ReplicaVerdict:
+def judge_members(store: Store, court: Court) -> list[ReplicaVerdict]:
+    peers_answer = any_has_answered(store.members, court.facts)
+    return [_judge_member(member, store, court, peers_answer) for member in store.members]
+
+
+def _judge_member(member: StoreMember, store: Store, court: Court, peers_answer: bool) -> ReplicaVerdict:
     facts = court.facts
     if member.started:
-        peers_answer = any_has_answered(store.members, facts)
         probed = by_probe(member, track_of(member, store, facts), peers_answer=peers_answer)
         finding = weigh([probed, _by_reads(member, facts), by_pod(member, court), _by_host(member, court)])
     else:

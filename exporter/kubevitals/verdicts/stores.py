@@ -33,7 +33,7 @@ ALARMS = {"NOSPACE": Reason.NO_SPACE, "CORRUPT": Reason.CORRUPT}
 
 def judge_store(store: Store, court: Court) -> Verdict:
     facts = court.facts
-    members = [membership.judge_member(member, store, court) for member in store.members]
+    members = membership.judge_members(store, court)
     replies = [reply for _, reply in membership.replies(store, facts)]
     raised = {alarm for reply in replies for alarm in reply.alarms}
     finding = _by_alarms(raised) or _availability(store, members, court)
