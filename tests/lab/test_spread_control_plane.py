@@ -97,14 +97,17 @@ def test_frozen_apiserver_in_our_kubeconfig_degrades_only_the_apiservers(cluster
 
 
 def test_check_names_a_frozen_standby_and_member_though_their_pods_are_ready(cluster):
+    def reasons_once_degraded(component):
+        def seen():
+            status = check(f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
+            return status if status.states[component] == "degraded" else None  # it may have to elect first
+
+        return wait_for(seen).replicas(component, "reason")
+
     (standby,) = set(cluster.schedulers) - {cluster.leader("kube-scheduler")}
     cluster.schedulers[standby].freeze()
+    assert reasons_once_degraded("kube-scheduler")[standby] == "timeout"
+
+    # Only now: a frozen member can make the leading scheduler exit, and then no peer answers.
     cluster.etcd.members["cp3"].freeze()
-
-    def seen():
-        status = check(f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
-        return status if status.states["etcd-main"] == "degraded" else None  # it may have to elect first
-
-    status = wait_for(seen)
-    assert status.replicas("kube-scheduler", "reason")[standby] == "timeout"
-    assert status.replicas("etcd-main", "reason")["cp3"] == "timeout"
+    assert reasons_once_degraded("etcd-main")["cp3"] == "timeout"
