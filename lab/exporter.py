@@ -99,7 +99,8 @@ class Answers:
             reasons = (
                 reason for name in status.states for reason in status.replicas(name, "reason").values()
             )
-            return status.document["state"] == "healthy" and "pending" not in reasons
+            more_to_come = "pending" in reasons or "has not listed" in " ".join(status.document["notes"])
+            return status.document["state"] == "healthy" and not more_to_come
 
         return self.until(is_well, timeout)
 

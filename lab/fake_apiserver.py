@@ -15,17 +15,24 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class FakeApiserver:
-    """Every list but the nodes' is empty. Each watch of nodes takes the next handler from `watches`."""
+    """Every list but the nodes' is empty. Each watch of nodes takes the next handler from `watches`.
+
+    A handler in `instead` answers all requests whose path ends with its key.
+    """
 
     def __init__(self, count: int = 0, node: Callable[[int], Json] | None = None) -> None:
         self.count = count
         self.node = node or (lambda number: bulky_node(f"node-{number}", "127.0.0.1"))
         self.watches: deque[Handler] = deque()
+        self.instead: dict[str, Handler] = {}
         self.node_requests: list[web.Request] = []
         self.app = web.Application()
         self.app.router.add_get("/{path:.*}", self._answer)
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
+        for ending, handler in self.instead.items():
+            if request.path.endswith(ending):
+                return await handler(request)
         is_nodes = request.path == "/api/v1/nodes"
         if is_nodes:
             self.node_requests.append(request)
@@ -37,6 +44,13 @@ class FakeApiserver:
         end = min(start + int(request.query["limit"]), count)
         metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
         return web.json_response({"metadata": metadata, "items": [self.node(n) for n in range(start, end)]})
+
+
+def answering(status: int, **headers: str) -> Handler:
+    async def handle(_: web.Request) -> web.StreamResponse:
+        return web.Response(status=status, headers=headers)
+
+    return handle
 
 
 def streaming(*events: Json | bytes, then_hang: bool = True) -> Handler:

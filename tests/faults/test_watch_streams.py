@@ -4,7 +4,6 @@ import asyncio
 import time
 
 import pytest
-from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from kubevitals.kube.client import Client
@@ -14,7 +13,7 @@ from kubevitals.kube.resources import RESOURCES
 from kubevitals.kube.watch import PAGE_SIZE, Pace, Watch
 from kubevitals.model.objects import NODES
 from kubevitals.model.targets import Tls
-from lab.fake_apiserver import FakeApiserver, streaming
+from lab.fake_apiserver import FakeApiserver, answering, streaming
 from tests.support.eventually import eventually
 
 GONE = {"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "code": 410}}
@@ -22,13 +21,6 @@ GONE = {"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "code
 
 def added(name, version="2", **metadata):
     return {"type": "ADDED", "object": {"metadata": {"name": name, "resourceVersion": version, **metadata}}}
-
-
-def answering(status, **headers):
-    async def handle(_):
-        return web.Response(status=status, headers=headers)
-
-    return handle
 
 
 @pytest.fixture

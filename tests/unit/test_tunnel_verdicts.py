@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from kubevitals.config.settings import Settings, TunnelSettings
+from kubevitals.discovery.tunnel import queries
 from kubevitals.model import metrics
 from kubevitals.model.objects import NODES, SYSTEM_LEASES
 from kubevitals.model.observations import CanaryReply, SshSyncReply
@@ -55,7 +56,8 @@ def test_tunnel_is_recognised(flag, pods, kind):
 
 def test_with_no_tunnel_and_nothing_to_ask_there_is_no_component():
     assert tunnel(plan(), NOTHING) is None
-    assert tunnel(plan(settings=Settings(tunnel=TunnelSettings(canary="off"))), None) is None
+    off = Settings(tunnel=TunnelSettings(canary="off"))
+    assert tunnel(plan(settings=off, unlisted=frozenset([NODES])), None) is None
     assert outcome(tunnel(plan(), CROSSING)) == ("healthy", "ok")
 
 
@@ -204,16 +206,42 @@ def test_stale_sync_does_not_soften_a_dead_tunnel():
 
 
 @pytest.mark.parametrize(
-    ("reason", "expected"),
-    [(Reason.PENDING, ("starting", "pending")), (Reason.FORBIDDEN, ("unknown", "traffic_unproven"))],
+    ("reason", "facts", "expected"),
+    [
+        (Reason.PENDING, {}, ("starting", "pending")),
+        (Reason.PENDING, {"worked": {("tunnel", "")}}, ("unknown", "pending")),
+        (Reason.THROTTLED, {}, ("unknown", "stale")),
+    ],
 )
-def test_tunnel_waits_for_the_list_of_nodes_and_says_why_it_has_none(reason, expected):
-    found = plan(static("kube-apiserver", "cp1", EGRESS), nodes=())
+@pytest.mark.parametrize("pods", [(), (AGENT,)])
+def test_tunnel_waits_for_the_list_of_nodes_whatever_its_parts_say(pods, reason, facts, expected):
+    found = plan(*pods, nodes=(), unlisted=frozenset([NODES]))
 
-    verdict = tunnel(found, None, blind={NODES: Problem(reason, "waiting for nodes")})
+    verdict = tunnel(found, None, blind={NODES: Problem(reason, "no nodes yet")}, **facts)
 
     assert outcome(verdict) == expected
-    assert "waiting for" in verdict.message
+    assert "no nodes yet" in verdict.message
+
+
+def test_tunnel_names_the_missing_right_to_list_nodes():
+    found = plan(static("kube-apiserver", "cp1", EGRESS), nodes=())
+
+    verdict = tunnel(found, None, blind={NODES: Problem(Reason.FORBIDDEN, "cannot list nodes")})
+
+    assert outcome(verdict) == ("unknown", "traffic_unproven")
+    assert "cannot list nodes" in verdict.message
+
+
+def test_canary_waits_for_the_list_of_our_pods_so_that_it_does_not_find_nothing_to_ask():
+    (own_pods,) = queries(TunnelSettings(), "default")
+
+    assert plan().get("tunnel").targets()
+    assert plan(unlisted=frozenset([own_pods])).get("tunnel").targets() == []
+
+
+def test_direct_way_is_not_absent_while_its_first_request_is_under_way():
+    assert outcome(tunnel(plan(), None, one_shot=True)) == ("unknown", "pending")
+    assert tunnel(plan(), failed(Reason.REFUSED)) is None
 
 
 def test_node_that_is_no_longer_ready_is_not_counted_as_proven():

@@ -86,8 +86,10 @@ def find_elected(builtin: Builtin, inventory: Inventory, previous: Component | N
         election = previous.election
     left_a_lease = election and election.lease in inventory.leases.get(election.leases, ())
     was_seen = isinstance(previous, Replicated) and previous.seen
-    # With no right to look, we must not pass over in silence what every cluster has.
-    hidden = SYSTEM_LEASES in inventory.forbidden and builtin.name != CLOUD_CONTROLLER_MANAGER
+    sources = (catalog.SYSTEM_PODS, SYSTEM_LEASES)
+    # While we cannot look, we must not pass over in silence what every cluster has.
+    cannot_look = SYSTEM_LEASES in inventory.forbidden or not inventory.unlisted.isdisjoint(sources)
+    hidden = cannot_look and builtin.name != CLOUD_CONTROLLER_MANAGER
     if not (pods or left_a_lease or was_seen or hidden):
         return None
     return Replicated(
@@ -95,7 +97,7 @@ def find_elected(builtin: Builtin, inventory: Inventory, previous: Component | N
         kind=Kind.CONTROL_PLANE,
         impact=builtin.impact,
         replicas=distinct([*replicas, *vanished(earlier_replicas(previous), replicas, inventory)]),
-        sources=(catalog.SYSTEM_PODS, SYSTEM_LEASES),
+        sources=sources,
         election=election,
         seen=bool(pods or left_a_lease or was_seen),
     )

@@ -63,7 +63,7 @@ def find_custom(
     if not (isinstance(previous, Replicated) and previous.sources == (query,)):
         previous = None
     seen = bool(replicas or (previous and previous.seen))
-    if not seen and query not in inventory.forbidden:
+    if not seen and query not in inventory.forbidden | inventory.unlisted:
         return None
     gone = vanished(earlier_replicas(previous), replicas, inventory)
     return bare(wanted.name, (query,), distinct([*replicas, *gone]), seen=seen)

@@ -30,6 +30,10 @@ def queries(settings: Settings, namespace: str, plan: Plan) -> set[Query]:
 
 def discover(settings: Settings, inventory: Inventory, previous: Plan) -> Plan:
     notes: list[str] = []
+    if unlisted := ", ".join(sorted({query.resource for query in inventory.unlisted})):
+        notes.append(
+            f"The apiserver has not listed {unlisted} for us, so components and replicas may be missing."
+        )
     found = {each.name: each for each in _built_in(settings, inventory, previous, notes) if each}
     for wanted in settings.components:
         if custom := find_custom(wanted, inventory, previous.get(wanted.name)):

@@ -6,7 +6,7 @@ from kubevitals.config.settings import TunnelSettings
 from kubevitals.discovery import catalog
 from kubevitals.discovery.commandline import flags_of
 from kubevitals.model.facts import Inventory
-from kubevitals.model.objects import Query
+from kubevitals.model.objects import NODES, Query
 from kubevitals.model.plan import Apiservers, Itinerary, Replica, Tunnel
 from kubevitals.model.states import APISERVER, SSH_CHECK, TUNNEL, Kind
 from kubevitals.model.targets import ApiserverTarget, CanaryTarget, SshSyncTarget
@@ -31,6 +31,8 @@ def find_tunnel(
         kind = "other" if any("egress-selector-config-file" in each for each in flags) else "direct"
     paths = [_path(each) for each in (*apiservers.replicas, apiservers.entrance)]
     canaries = {path.name: path.target for path in paths if isinstance(path.target, CanaryTarget)}
+    needed = (NODES, *queries(settings, inventory.namespace)) if _METHODS[settings.canary] else ()
+    unlisted = next((query for query in needed if query in inventory.unlisted), None)
     return Tunnel(
         name=TUNNEL,
         kind=Kind.TUNNEL,
@@ -38,7 +40,8 @@ def find_tunnel(
         type=kind,
         paths=tuple(paths[:-1]),
         entrance=paths[-1],
-        itinerary=_itinerary(settings, inventory, tunnelled=kind != "direct"),
+        itinerary=Itinerary() if unlisted else _itinerary(settings, inventory, tunnelled=kind != "direct"),
+        unlisted=unlisted,
         grace=settings.startup_grace,
         ssh_syncs={
             name: SshSyncTarget(TUNNEL, each.server) for name, each in canaries.items() if kind == "ssh"

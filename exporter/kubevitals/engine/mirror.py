@@ -98,6 +98,15 @@ class Mirror:
             return dict.fromkeys(self._wanted, Problem(Reason.OUT_OF_REACH, "no cluster was found"))
         return {query: problem for query, watch in self._watches.items() if (problem := watch.blindness)}
 
+    def forbidden(self) -> frozenset[Query]:
+        return frozenset(
+            query for query, watch in self._watches.items() if watch.was_forbidden and watch.blindness
+        )
+
+    def unlisted(self) -> frozenset[Query]:
+        never = (query for query, watch in self._watches.items() if watch.confirmed_at is None)
+        return frozenset(never) - self.forbidden()
+
     def awaited(self) -> set[Query]:
         return {query for query, watch in self._watches.items() if watch.is_awaited}
 

@@ -116,9 +116,8 @@ class Monitor:
             leases=mirror.lease_names(),
             nodes=mirror.nodes(),
             node_at=mirror.node_at(),
-            forbidden=frozenset(
-                query for query, why in mirror.blind().items() if why.reason is Reason.FORBIDDEN
-            ),
+            forbidden=mirror.forbidden(),
+            unlisted=mirror.unlisted(),
             memberships=lessons.memberships,
             member_ids=lessons.member_ids,
             apiserver_checks=lessons.apiserver_checks,

@@ -66,6 +66,7 @@ class Watch(Generic[T]):
         self.revision = 0  # grows when `items` changes
         self.confirmed_at: float | None = None
         self.fresh_since = 0.0
+        self.was_forbidden = False  # since its last success; an outage meanwhile grants no rights
         # Called with the old object, the new one, and whether a list, not an event, brought the news.
         self.on_change: Callable[[T | None, T | None, bool], None] = lambda old, new, listed: None
         self._client, self._resource, self._pace = client, resource, pace
@@ -124,6 +125,7 @@ class Watch(Generic[T]):
             )
         self._problem = error.problem
         if error.reason is Reason.FORBIDDEN:
+            self.was_forbidden = True
             # Each refusal is a line in the audit log, and some of our watches are refused for good.
             refused_for = time.monotonic() - self._failing_since
             return min(max(refused_for, 5), FORBIDDEN_SECONDS) * random.uniform(0.7, 1)
@@ -133,7 +135,7 @@ class Watch(Generic[T]):
         now = time.monotonic()
         if self.blindness:
             self.fresh_since = now
-        self.confirmed_at, self._problem = now, None
+        self.confirmed_at, self._problem, self.was_forbidden = now, None, False
 
     def _path(self, **parameters: str | int) -> str:
         query = self.query

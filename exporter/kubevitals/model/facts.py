@@ -22,6 +22,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
     nodes: Mapping[str, Node] | None = None  # None until they have been listed
     node_at: Mapping[str, str] = {}  # a Node's name, by that name or any of its addresses
     forbidden: frozenset[Query] = frozenset()
+    unlisted: frozenset[Query] = frozenset()  # no list yet, for any other cause: not the same as empty
     # What probes have taught us.
     memberships: Mapping[str, tuple[Member, ...]] = {}
     member_ids: Mapping[str, int] = {}  # by URL

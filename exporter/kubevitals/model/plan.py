@@ -110,6 +110,7 @@ class Tunnel(Component, frozen=True, kw_only=True):
     grace: float
     ssh_syncs: Mapping[str, SshSyncTarget] = {}  # by path
     keys_can_sync: bool = False
+    unlisted: Query | None = None  # a list without which we cannot tell what there is to ask
 
     def targets(self) -> list[Target]:
         canaries = (path.target for path in (*self.paths, self.entrance) if path.target)

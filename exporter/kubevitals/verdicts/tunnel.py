@@ -34,11 +34,15 @@ PROOF_SECONDS = 30  # how long a crossing stands while every request fails for a
 def judge_tunnel(tunnel: Tunnel, court: Court) -> Verdict | None:
     """None where there is no tunnel and nothing to ask."""
     facts = court.facts
+    worked = (tunnel.name, "") in facts.worked
+    if tunnel.unlisted:
+        blind = unsure(as_staleness(facts.blind[tunnel.unlisted]))
+        return verdict_of(tunnel, allow_for_startup(blind, facts, worked=worked, young=False), ())
     paths = _paths_in_use(tunnel, facts)
     replies = [reply for path in paths if (reply := _reply(facts.track(path.target)))]
     obstacle = _obstacle(tunnel, replies, facts)
-    has_answered = (tunnel.name, "") in facts.worked or any(not each.nothing_to_ask for each in replies)
-    if tunnel.type == "direct" and (obstacle or not has_answered):
+    awaited = any(path.target and not facts.track(path.target) for path in paths)
+    if tunnel.type == "direct" and (obstacle or not (worked or replies or awaited)):
         return None
     samples = [metrics.TUNNEL_INFO(1, tunnel.type), *_sync_ages(tunnel, paths, facts)]
     if obstacle:
@@ -93,8 +97,6 @@ def _obstacle(tunnel: Tunnel, replies: Sequence[CanaryReply], facts: Facts) -> P
     """Why the canary cannot run at all."""
     if not tunnel.itinerary.methods:
         blind = facts.blind.get(NODES)
-        if blind and blind.reason is Reason.PENDING:
-            return blind
         why = blind.detail if blind else "the canary is off" if tunnel.itinerary.nodes else "no node is Ready"
         return Problem(Reason.TRAFFIC_UNPROVEN, why)
     return replies[0].nothing_to_ask if replies and all(each.nothing_to_ask for each in replies) else None
@@ -162,8 +164,6 @@ def _sum_up(
 
 def _by_parts(tunnel: Tunnel, obstacle: Problem, court: Court) -> Finding:
     """Weak evidence: every part passes its own check while the tunnel is frozen."""
-    if obstacle.reason is Reason.PENDING:
-        return allow_for_startup(PENDING, court.facts, worked=False, young=False)
     unproven = f"traffic is unproven ({obstacle.detail})"
     parts = [
         court.earlier[name] for name in (KONNECTIVITY_SERVER, KONNECTIVITY_AGENT) if name in court.earlier

@@ -1,0 +1,103 @@
+"""An apiserver that reports ready and gives us only some lists: what we cannot see is not absent."""
+
+import asyncio
+import contextlib
+
+import pytest
+from aiohttp.test_utils import TestServer as Server
+
+from kubevitals.config.settings import ComponentSettings, Settings
+from kubevitals.engine import monitor as monitor_module
+from kubevitals.engine.monitor import Monitor
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.kube.logins import StaticLogin
+from kubevitals.model.targets import Tls
+from lab.fake_apiserver import FakeApiserver, answering, streaming
+from tests.support.eventually import eventually
+
+SETTINGS = Settings(interval=0.1, components=(ComponentSettings(name="dns", service="kube-system/dns"),))
+SEEN_WITHOUT_LISTS = {"kube-apiserver", "etcd-main", "etcd-events"}
+ELECTED = {"kube-scheduler", "kube-controller-manager"}
+HIDDEN_BY = {
+    "/leases": ELECTED,
+    "/kube-system/pods": ELECTED,
+    "/nodes": {"tunnel"},
+    "/default/pods": {"tunnel"},
+    "/kube-system/endpointslices": {"dns"},
+}
+
+
+@pytest.fixture
+async def looking():
+    api = FakeApiserver()
+    async with Server(api.app, handler_cancellation=True) as server:
+        access = Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None))
+        async with contextlib.aclosing(Monitor(SETTINGS, access)) as monitor:
+            yield api, monitor
+
+
+def found_by_lists(snapshot):
+    return {each.name: each.state for each in snapshot.components if each.name not in SEEN_WITHOUT_LISTS}
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("ending", HIDDEN_BY)
+async def test_check_does_not_pass_over_what_a_failed_list_hides(looking, ending, status):
+    api, monitor = looking
+    api.instead[ending] = answering(status)
+
+    snapshot = await monitor.look_once(60)
+
+    assert found_by_lists(snapshot) == dict.fromkeys(HIDDEN_BY[ending], "unknown")
+    assert f"The apiserver has not listed {ending.rpartition('/')[2]} for us" in " ".join(snapshot.notes)
+
+
+@pytest.mark.parametrize("ending", HIDDEN_BY)
+async def test_check_that_runs_out_of_time_does_not_pass_over_what_it_waited_for(
+    looking, ending, monkeypatch
+):
+    api, monitor = looking
+    api.instead[ending] = streaming()
+    monkeypatch.setattr(monitor_module, "FIRST_LIST_SECONDS", 0)
+
+    snapshot = await monitor.look_once(1)
+
+    assert dict.fromkeys(HIDDEN_BY[ending], "unknown").items() <= found_by_lists(snapshot).items()
+
+
+async def test_serve_is_not_healthy_until_it_has_looked_and_then_drops_what_is_not_there(looking):
+    api, monitor = looking
+    api.instead = dict.fromkeys(HIDDEN_BY, answering(503))
+    running = asyncio.create_task(monitor.run())
+
+    await eventually(
+        lambda: (
+            monitor.snapshot and all(monitor.snapshot.get(name).state.works for name in SEEN_WITHOUT_LISTS)
+        )
+    )
+    assert found_by_lists(monitor.snapshot) == dict.fromkeys((*ELECTED, "tunnel", "dns"), "unknown")
+
+    api.instead = {}
+    await eventually(lambda: monitor.snapshot.state == "healthy")
+    assert found_by_lists(monitor.snapshot) == {}
+    running.cancel()
+
+
+async def test_list_that_we_may_not_have_stays_forbidden_through_an_outage(looking):
+    api, monitor = looking
+    statuses = [403, 503]
+
+    async def refuse(request):
+        return await answering(statuses.pop(0) if statuses else 503)(request)
+
+    api.instead["/leases"] = refuse
+    running = asyncio.create_task(monitor.run())
+
+    await eventually(
+        lambda: (
+            (seen := monitor.snapshot and monitor.snapshot.get("kube-scheduler")) and seen.reason == "stale"
+        )
+    )
+    assert found_by_lists(monitor.snapshot) == dict.fromkeys(ELECTED, "unknown")
+    assert "has not listed" not in " ".join(monitor.snapshot.notes)
+    running.cancel()
