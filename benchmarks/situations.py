@@ -81,7 +81,7 @@ def _replace_host(cluster: Cluster) -> None:
 
 def _sshds(cluster: Cluster) -> list[Process]:
     assert cluster.ssh
-    return cluster.ssh.sshds
+    return cluster.ssh.processes
 
 
 def _start_sshd(cluster: Cluster) -> None:

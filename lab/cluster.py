@@ -54,6 +54,7 @@ class Cluster:
         self.network = Network()
         self.proxy = EgressProxy(self.network) if shape.tunnel == "proxy" else None
         self.ssh = SshTunnel(self.network) if shape.tunnel == "ssh" else None
+        self._tunnel = self.proxy or self.ssh
         self.ca = Authority(self.network.folder / "pki")
         self.etcd_ca = Authority(self.network.folder / "etcd-pki")
         self.etcd_client = self.etcd_ca.issue("client")
@@ -125,7 +126,6 @@ class Cluster:
 
     def start_apiserver(self, host: Host) -> None:
         own = self.ca.issue(f"apiserver-{host.name}", host.ip, "127.0.0.1", "kubernetes.default.svc")
-        tunnel = self.proxy or self.ssh
         flags = [
             *self.etcd_flags(servers=True),
             f"--advertise-address={host.ip}",
@@ -142,7 +142,7 @@ class Cluster:
             f"--service-account-key-file={self._signing_key.cert}",
             f"--service-account-signing-key-file={self._signing_key.key}",
             "--service-cluster-ip-range=198.19.0.0/24",
-            *(tunnel.apiserver_flags if tunnel else ()),
+            *(self._tunnel.apiserver_flags if self._tunnel else ()),
             *self.shape.apiserver_flags,
         ]
         self._start("kube-apiserver", host, flags)
@@ -271,10 +271,8 @@ class Cluster:
             self.host(name).reconnect()
         for _, _, process in self._everything():
             process.mend()
-        if self.proxy:
-            self.proxy.process.mend()
-        for sshd in self.ssh.sshds if self.ssh else ():
-            sshd.mend()
+        for process in self._tunnel.processes if self._tunnel else ():
+            process.mend()
         self.wait_until_well()
 
     def remove_host(self, name: str) -> None:

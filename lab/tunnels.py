@@ -20,6 +20,7 @@ class EgressProxy:
         own, client = ca.issue("proxy", self.host.ip), ca.issue("client")
         address = f"{self.host.ip}:{PROXY_PORT}"
         self.process = self.host.start("proxy", standins.command("connect_proxy", address, own.cert, own.key))
+        self.processes = [self.process]
         tls = {"caBundle": str(ca.cert), "clientCert": str(client.cert), "clientKey": str(client.key)}
         connection = {
             "proxyProtocol": "HTTPConnect",
@@ -42,7 +43,7 @@ class SshTunnel:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self.sshds: list[Process] = []
+        self.processes: list[Process] = []
         self._key, self._host_key = network.folder / "ssh-key", network.folder / "ssh-host-key"
         for path in (self._key, self._host_key):
             keygen = [
@@ -74,5 +75,5 @@ class SshTunnel:
             f'mount --bind {passwd} /etc/passwd && exec unshare --map-user=65534 --map-group=65534 "$@"'
         )
         sshd = [programs.find("sshd"), "-De", "-f", "/dev/null", *(f"-o{each}" for each in options)]
-        self.sshds.append(host.start("sshd", ["unshare", "--mount", "sh", "-c", script, "sh", *sshd]))
-        return self.sshds[-1]
+        self.processes.append(host.start("sshd", ["unshare", "--mount", "sh", "-c", script, "sh", *sshd]))
+        return self.processes[-1]
