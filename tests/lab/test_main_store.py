@@ -77,7 +77,8 @@ def test_we_start_and_serve_when_every_apiserver_is_already_dead(cluster, serve)
 
     exporter = serve(*cluster.etcd_flags(servers=True), config={"startup_grace": "3s"})
 
-    status = exporter.expect({"kube-apiserver": "unhealthy", "etcd-main": "healthy"})
+    unseen = dict.fromkeys(("kube-scheduler", "tunnel"), "unknown")
+    status = exporter.expect({"kube-apiserver": "unhealthy", "etcd-main": "healthy", **unseen})
     assert status["kube-apiserver"]["reason"] == "refused"
     assert check(f"--kubeconfig={cluster.kubeconfig}").states["kube-apiserver"] == "unhealthy"
     cluster.mend()
