@@ -26,6 +26,7 @@ from tests.support.world import (
 )
 
 JUST_CREATED = "1970-01-01T02:46:00Z"  # 40 s before NOW
+FAR = failed(Reason.UNREACHABLE, reached=False)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ JUST_CREATED = "1970-01-01T02:46:00Z"  # 40 s before NOW
         (failed(Reason.TIMEOUT), "unhealthy", "probe"),
         (failed(Reason.UNREACHABLE), "unhealthy", "probe"),
         (failed(Reason.TIMEOUT, reached=False), "healthy", "pod"),
-        (failed(Reason.UNREACHABLE, reached=False), "healthy", "pod"),
+        (FAR, "healthy", "pod"),
         (failed(Reason.TLS_ERROR), "healthy", "pod"),
         (answered(problem=Reason.FORBIDDEN), "healthy", "pod"),
         (None, "starting", "none"),
@@ -162,6 +163,24 @@ def test_replica_that_only_takes_the_connection_is_frozen_if_its_peer_answers(
     )
 
     assert verdicts(found, tracks)[component].replicas[1].state == state
+
+
+@pytest.mark.parametrize("component", [SCHEDULER, "kube-apiserver"])
+@pytest.mark.parametrize(
+    ("peer", "own", "summary"),
+    [
+        (answered(), FAR, "2 of 2 healthy; no answer from cp2"),
+        (answered(), failed(Reason.CONNECTION_LOST, reached=False), "2 of 2 healthy; no answer from cp2"),
+        (answered(), failed(Reason.UNREACHABLE), "1 of 2 healthy; down: cp2"),
+        (answered(), failed(Reason.FORBIDDEN), "2 of 2 healthy"),
+        (FAR, FAR, "2 of 2 healthy"),
+    ],
+)
+def test_summary_names_a_replica_that_passes_in_silence_while_its_peer_answers(component, peer, own, summary):
+    found = plan(static(component, "cp1"), static(component, "cp2"))
+    tracks = dict(zip(targets(found, component).values(), (peer, own), strict=True))
+
+    assert verdicts(found, tracks)[component].message.partition("; leader")[0] == summary
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,10 @@ def test_store_is_judged_by_its_members_and_by_reads(members, reads, expected, t
     assert (outcome(verdict), verdict.details["failure_tolerance"]) == (expected, tolerance)
 
 
+def test_summary_names_a_member_that_is_silent_while_its_peers_answer():
+    assert judged([up(1), up(2), FAR], READS).message == "2 of 3 healthy; no answer from m3; leader m1"
+
+
 def test_after_our_restart_a_store_whose_leases_look_stopped_is_not_called_healthy():
     sights = [identity(silent=2, changed=False, stamped=300)]
 

@@ -15,6 +15,7 @@ class ReplicaVerdict(Struct, frozen=True):
     message: str
     checks: tuple[tuple[str, bool], ...] = ()
     certificate_expiry: float | None = None
+    silent: bool = False  # our probe got no answer, and that is not held against it
 
 
 class Leader(Struct, frozen=True):

@@ -14,7 +14,12 @@ from kubevitals.verdicts.replicas import Finding, most_telling
 
 def headcount(replicas: Sequence[ReplicaVerdict]) -> str:
     healthy = sum(replica.state is State.HEALTHY for replica in replicas)
-    return f"{healthy} of {len(replicas)} healthy"
+    count = f"{healthy} of {len(replicas)} healthy"
+    silent = [replica.name for replica in replicas if replica.silent]
+    # Silence from all is usual behind a firewall. From some, it may be a host that was lost a moment ago.
+    if silent and any(replica.state.works and replica.evidence is Evidence.PROBE for replica in replicas):
+        return f"{count}; no answer from {some(silent)}"
+    return count
 
 
 def in_state(replicas: Sequence[ReplicaVerdict], state: State) -> list[ReplicaVerdict]:

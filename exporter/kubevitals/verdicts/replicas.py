@@ -142,6 +142,7 @@ def conclude(component: str, replica: Replica, finding: Finding, facts: Facts) -
         first_try = track.first_try if track else facts.started
         young = is_young(facts, facts.startup_grace, pod.created if pod else None, first_try)
         finding = allow_for_startup(finding, facts, worked=worked, young=young)
+    excused = finding.state in (State.HEALTHY, State.UNKNOWN) and finding.evidence is not Evidence.PROBE
     return ReplicaVerdict(
         replica.name,
         finding.state,
@@ -150,4 +151,5 @@ def conclude(component: str, replica: Replica, finding: Finding, facts: Facts) -
         finding.message,
         track.reply.checks if track and isinstance(track.reply, HealthReply) else (),
         track.last.certificate_expiry if track else None,
+        silent=excused and bool(track and track.problem and track.problem.reason in _SILENCE),
     )
