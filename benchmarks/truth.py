@@ -20,7 +20,7 @@ from lab.tunnels import PROXY_PORT
 from lab.waiting import wait_for
 from tools.reference import table
 
-OURS = "kubevitals"
+OURS = "`kubevitals serve`"
 JUDGES = (OURS, "`/readyz`", "`kubectl get cs`", "blackbox_exporter")
 FAULT_SECONDS = 30
 HARMLESS_SECONDS = 15
@@ -37,6 +37,7 @@ class Result:
     situation: Situation
     alarms: dict[str, float] = field(default_factory=dict)  # by judge: seconds until it spoke
     check_seconds: float = 0
+    check_passed: bool = False
 
 
 def _readyz(cluster: Cluster) -> set[str]:
@@ -114,7 +115,7 @@ def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict
         time.sleep(0.2)
     began = time.monotonic()
     once = run("check", f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
-    result.check_seconds = time.monotonic() - began
+    result.check_seconds, result.check_passed = time.monotonic() - began, once.returncode == 0
     spoke = ", ".join(f"{judge} after {seconds:.0f} s" for judge, seconds in result.alarms.items())
     print(f"  {situation.name}: {spoke or 'no alarm'}; check exits {once.returncode}", flush=True)
     return result
@@ -146,6 +147,15 @@ def _listen(said: dict[str, set[str]], judge: str, look: Look) -> None:
     said[judge] = look()
 
 
+def _score_check(results: list[Result]) -> Row:
+    """Nodes do not enter its exit status, so a flap is left out."""
+    scored = [each for each in results if each.situation.truth != FLAPPING]
+    wrong = [each.situation.name for each in scored if each.check_passed == bool(each.situation.truth)]
+    count = f"{len(wrong)} of {len(scored)}"
+    result = f"{count}: {'; '.join(wrong)}" if wrong else count
+    return Row("Situations that one `check` passes or fails wrongly", "none", result, not wrong)
+
+
 def measure() -> tuple[list[Row], dict[str, str]]:
     """The rows of the main table, and the scorecard and its particulars."""
     with ThreadPoolExecutor(2) as pool:  # a scene mostly waits
@@ -173,7 +183,12 @@ def measure() -> tuple[list[Row], dict[str, str]]:
         (each.situation.name, *(cell(each, judge) for judge in JUDGES)) for each in (*faults, *harmless)
     )
     _, missed, false, _ = score(OURS)
-    rows = [Row("Missed outages and false alarms", "none", f"{missed} and {false}", missed + false == 0)]
+    rows = [
+        Row(
+            "Missed outages and false alarms of `serve`", "none", f"{missed} and {false}", missed + false == 0
+        ),
+        _score_check(results),
+    ]
     for promise, (what, bound) in BOUNDS.items():
         slowest = max(
             each.alarms.get(OURS, FAULT_SECONDS) for each in faults if each.situation.promise == promise
