@@ -131,6 +131,9 @@ def failed(reason, reached=True, first_try=0):
     return Track(last=seen, at=NOW, first_try=first_try, reached=reached, failing_since=NOW)
 
 
+FAR = failed(Reason.UNREACHABLE, reached=False)  # silent, and has never answered
+
+
 def checks(*failing):
     lines = (("ping", True), *((name, False) for name in failing))
     return answered(HealthReply(lines), Reason.CHECK_FAILED if failing else None)

@@ -3,6 +3,7 @@ import pytest
 from kubevitals.model.objects import SYSTEM_LEASES
 from kubevitals.model.reasons import Problem, Reason
 from tests.support.world import (
+    FAR,
     SCHEDULER,
     answered,
     checks,
@@ -16,7 +17,7 @@ from tests.support.world import (
     verdicts,
 )
 
-FAR, DEAD = failed(Reason.UNREACHABLE, reached=False), failed(Reason.REFUSED)
+DEAD = failed(Reason.REFUSED)
 STALE = {SYSTEM_LEASES: Problem(Reason.REFUSED, "")}
 
 
@@ -46,7 +47,7 @@ def test_apiserver_is_not_blamed_for_what_it_depends_on(track, expected):
 
 def test_apiservers_out_of_reach_are_judged_by_their_identity_leases():
     found = plan(static("kube-apiserver", "cp1"), static("kube-apiserver", "cp2"))
-    far = dict.fromkeys(targets(found, "kube-apiserver").values(), failed(Reason.UNREACHABLE, reached=False))
+    far = dict.fromkeys(targets(found, "kube-apiserver").values(), FAR)
 
     verdict = verdicts(found, far, [identity("cp1"), identity("cp2", silent=31)])["kube-apiserver"]
 

@@ -9,6 +9,7 @@ from kubevitals.model.states import Evidence, State
 from kubevitals.model.verdicts import ReplicaVerdict
 from kubevitals.verdicts.components import sum_up
 from tests.support.world import (
+    FAR,
     NOW,
     SCHEDULER,
     answered,
@@ -26,7 +27,6 @@ from tests.support.world import (
 )
 
 JUST_CREATED = "1970-01-01T02:46:00Z"  # 40 s before NOW
-FAR = failed(Reason.UNREACHABLE, reached=False)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from kubevitals.model import metrics
 from kubevitals.model.observations import EtcdReply, HealthReply, Member, Reply
 from kubevitals.model.reasons import Reason
 from tests.support.world import (
+    FAR,
     NOW,
     answered,
     checks,
@@ -27,7 +28,7 @@ READS, NO_READS, NO_APISERVER = (
     answered(Reply(), Reason.READ_FAILED),
     failed(Reason.REFUSED),
 )
-DEAD, FAR = failed(Reason.REFUSED), failed(Reason.UNREACHABLE, reached=False)
+DEAD = failed(Reason.REFUSED)
 
 
 def up(number, quorum=True, at=NOW, **fields):

@@ -9,6 +9,7 @@ from kubevitals.model.observations import CanaryReply, SshSyncReply
 from kubevitals.model.reasons import Problem, Reason
 from kubevitals.probes.ssh import parse_ages
 from tests.support.world import (
+    FAR,
     NOW,
     answered,
     container,
@@ -142,7 +143,7 @@ def test_stale_ssh_sync_with_working_traffic_degrades_only_where_it_applies(
         (FROZEN, failed(Reason.REFUSED), FROZEN, ("unhealthy", "no_traffic")),
         (CROSSING, failed(Reason.REFUSED), failed(Reason.REFUSED), ("healthy", "ok")),
         (CROSSING, NOTHING, NOTHING, ("healthy", "ok")),
-        (NOTHING, failed(Reason.UNREACHABLE, reached=False), CROSSING, ("healthy", "ok")),
+        (NOTHING, FAR, CROSSING, ("healthy", "ok")),
         (
             CROSSING,
             answered(CanaryReply(crossed_at=NOW, cut_off=CUT_OFF)),
