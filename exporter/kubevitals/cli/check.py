@@ -7,9 +7,11 @@ import time
 import msgspec
 
 from kubevitals.cli import LAUNCHED_AT
+from kubevitals.cli.process import raise_file_limit
 from kubevitals.config.settings import Settings
 from kubevitals.engine.monitor import Monitor
 from kubevitals.kube.kubeconfig import Access
+from kubevitals.kube.logins import ExecPlugin
 from kubevitals.model.reasons import Failure
 from kubevitals.model.states import State
 from kubevitals.model.verdicts import Snapshot
@@ -21,11 +23,12 @@ EXIT_STATUS = {State.HEALTHY: 0, State.DEGRADED: 1, State.STARTING: 1, State.UNH
 
 async def look(settings: Settings, access: Access | None, node_name: str) -> Snapshot:
     spent = time.monotonic() - LAUNCHED_AT
-    if access:
+    if access and isinstance(access.login, ExecPlugin):
+        access.login.deadline = None
         # A person may have to log in first. If that fails, the verdicts say so.
         with contextlib.suppress(Failure):
             await access.login.credential()
-    async with contextlib.aclosing(Monitor(settings, access, node_name)) as monitor:
+    async with contextlib.aclosing(Monitor(settings, access, node_name, raise_file_limit())) as monitor:
         return await monitor.look_once(
             max(CHECK_SECONDS, 4 * settings.timeout) - min(spent, CHECK_SECONDS / 2)
         )

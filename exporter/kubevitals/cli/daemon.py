@@ -39,11 +39,13 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # one sent during start-up arrives now
         async with listening(address, Routes(lambda: self._worker.snapshot, self._own_samples), web_config):
             log.info("kubevitals %s %s is listening on %s", __version__, self._mode, address)
             working = asyncio.create_task(self._supervise(), name="main loop")
             await stop.wait()
             log.info("stopping")
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
             working.cancel()
             await asyncio.wait([working])
         await self._worker.aclose()

@@ -101,15 +101,15 @@ def check(output: str, **given: Any) -> int:
 @_etcd()
 def serve(address: str, web_config: Path | None, **given: Any) -> None:
     """Run the exporter. SIGHUP reloads the configuration file."""
-    from kubevitals.cli.allocator import map_large_buffers_apart
     from kubevitals.cli.daemon import Daemon
+    from kubevitals.cli.process import map_large_buffers_apart, raise_file_limit
     from kubevitals.engine.monitor import Monitor
 
     map_large_buffers_apart()
     flags = setup.begin(given)
-    load = partial(setup.checked_settings, flags)
-    settings = load()
-    monitor = Monitor(settings, setup.cluster_to_watch(settings, flags), flags.node_name)
+    load = partial(setup.checked_settings, flags, again=True)
+    settings = setup.checked_settings(flags)
+    monitor = Monitor(settings, setup.cluster_to_watch(settings, flags), flags.node_name, raise_file_limit())
     setup.run(Daemon("serve", monitor, load).run(address, web_config))
 
 
@@ -122,9 +122,11 @@ def agent(address: str, web_config: Path | None, **given: Any) -> None:
     from kubevitals.watchdog.agent import Agent
 
     flags = setup.begin(given)
-    load = partial(load_settings, flags)
+    load = partial(load_settings, flags, again=True)
     worker = Agent(
-        load(), find_cluster(flags.kubeconfig, flags.context), flags.node_name or socket.gethostname().lower()
+        load_settings(flags),
+        find_cluster(flags.kubeconfig, flags.context),
+        flags.node_name or socket.gethostname().lower(),
     )
     setup.run(Daemon("agent", worker, load).run(address, web_config))
 
@@ -160,11 +162,11 @@ def _run(command: click.Command, name: str) -> NoReturn:
     sys.exit(status or 0)
 
 
-def main() -> NoReturn:
+def run_kubevitals() -> NoReturn:
     _run(cli, "kubevitals")
 
 
-def kubectl_plugin() -> NoReturn:
+def run_kubectl_plugin() -> NoReturn:
     """`kubectl vitals` is `check`; with a command's name after it, it is that command."""
     names_a_command = sys.argv[1:2] and sys.argv[1] in (*cli.commands, "--version")
     _run(cli if names_a_command else check, "kubectl vitals")

@@ -32,9 +32,9 @@ def begin(given: dict[str, Any]) -> Flags:
     return flags
 
 
-def checked_settings(sources: Sources) -> Settings:
+def checked_settings(sources: Sources, *, again: bool = False) -> Settings:
     """Also opens the certificate files, so that a wrong path is an error now and not `unknown` later."""
-    settings = load_settings(sources)
+    settings = load_settings(sources, again=again)
     blocks = {"etcd.tls (or --etcd-cafile, --etcd-certfile, --etcd-keyfile)": settings.etcd.tls}
     blocks |= {f"components[{n}].tls": each.tls for n, each in enumerate(settings.components) if each.tls}
     for key, tls in blocks.items():

@@ -1,6 +1,5 @@
 """Reads a YAML file into a typed record: the one way in for settings, kubeconfigs and web settings."""
 
-import codecs
 import difflib
 from pathlib import Path
 from typing import TypeVar
@@ -17,44 +16,61 @@ from kubevitals.model.text import clean
 T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _SLIPS = {
-    "\t": "indent with spaces, not tabs",
-    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
-    "```": "remove the Markdown fence",
+    b"\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): "replace the no-break space with a plain one",
+    b"```": "remove the Markdown fence",
 }
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
 
 
-def read_document(path: Path, kind: type[T], limit: int = limits.CONFIG_BYTES) -> T:
-    """Relative paths in the file start from its folder."""
+def read_document(path: Path, kind: type[T], limit: int = limits.CONFIG_BYTES, *, again: bool = False) -> T:
+    """Relative paths start from the file's folder. `again` refuses a file that seems half-written."""
+    try:
+        data = read_limited(path, limit)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return parse_document(data, kind, path, again=again)
 
+
+def parse_document(data: bytes, kind: type[T], path: Path, *, again: bool = False) -> T:
     def decode(wanted: type, value: object) -> object:
         if not isinstance(value, str):
             raise TypeError("Expected a single value")
         return Duration.parse(value) if wanted is Duration else path.absolute().parent / value
 
     try:
-        text = _decode(read_limited(path, limit))
-        root = _compose(text)
+        root = _compose(data)
+        if again:
+            _check_whole(root)
         plain = _Reader().read(root, schema.type_info(kind), "") if root else None
         return msgspec.convert(plain or {}, kind, strict=False, dec_hook=decode)
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         # The parser's own text quotes the line, which can hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = _hint(text, line)
+        hint = _hint(data, line)
         raise ConfigError(f"{path}: line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError:
-        raise ConfigError(f"{path}: not valid YAML: it holds control characters") from None
+        raise ConfigError(
+            f"{path}: not UTF-8 text, or it holds control characters; save it as UTF-8"
+        ) from None
     except (ValueError, msgspec.ValidationError) as error:
         cause, _, key = str(error).partition(" - at `$")
         place = f"{key.strip('.`')}: " if key else ""
         raise ConfigError(f"{path}: {clean(place + cause)}") from None
 
 
-def _hint(text: str, line: int) -> str:
+def _check_whole(root: yaml.Node | None) -> None:
+    if root is None:
+        raise ValueError("the file is empty, and may be half-written; to use the defaults, write {} in it")
+    if isinstance(root, yaml.MappingNode) and root.value and root.value[-1][1].value == "":
+        raise ValueError(f"the file ends at `{root.value[-1][0].value}:`, and may be half-written")
+
+
+def _hint(data: bytes, line: int) -> str:
     """For what cannot be seen in an editor. The parser often trips one line after the cause."""
-    near = "".join(text.splitlines()[max(line - 2, 0) : line])
+    near = b"".join(data.splitlines()[max(line - 2, 0) : line])
     return next((f"; {advice}" for sign, advice in _SLIPS.items() if sign in near), "")
 
 
@@ -66,22 +82,13 @@ def read_limited(path: Path, limit: int) -> bytes:
     return data
 
 
-def _decode(data: bytes) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
-
-
-def _compose(text: str) -> yaml.Node | None:
+def _compose(data: bytes) -> yaml.Node | None:
     # The C parser recurses without a limit, so depth is measured on the flat events first.
     depth = 0
-    for count, event in enumerate(yaml.parse(text, _Loader)):
+    for count, event in enumerate(yaml.parse(data, _Loader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         _check_size(depth, count // 2)
-    documents = [each for each in yaml.compose_all(text, _Loader) if not _is_null(each)]
+    documents = [each for each in yaml.compose_all(data, _Loader) if not _is_null(each)]
     if len(documents) > 1:
         raise ValueError("it holds several YAML documents; remove the `---` between them")
     return documents[0] if documents else None
@@ -117,39 +124,54 @@ class _Reader:
         if isinstance(node, yaml.SequenceNode):
             item = wanted.item_type if isinstance(wanted, schema.CollectionType) else schema.AnyType()
             return [self.read(each, item, f"{where}[{n}]", depth + 1) for n, each in enumerate(node.value)]
-        return None if _is_null(node) else _scalar(node.value, wanted, where)
+        return None if _is_null(node) else _scalar(node, wanted, where)
 
     def _mapping(self, node: yaml.MappingNode, wanted: schema.Type, where: str, depth: int) -> object:
-        is_record = isinstance(wanted, schema.StructType)
-        fields = {_fold(each.encode_name): each for each in getattr(wanted, "fields", ())}
         merged: dict[str, object] = {}
         own: dict[str, object] = {}
         for key_node, value in node.value:
-            key, line = key_node.value, key_node.start_mark.line + 1
-            if not isinstance(key, str):
-                raise ValueError(f"line {line}: a key must be plain text")
-            if key == "<<":
-                for part in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    inherited = self.read(part, wanted, where, depth)
-                    merged = {**inherited, **merged} if isinstance(inherited, dict) else merged
-                continue
-            field, place = fields.get(_fold(key)), f"{where}.{key}".lstrip(".")
-            if is_record and not field:
-                if getattr(wanted, "forbid_unknown_fields", False):
-                    known = [each.encode_name for each in fields.values()]
-                    raise ValueError(f"line {line}: {place}: unknown key; {_suggest(key, known)}")
-                continue
-            name = field.encode_name if field else key
-            if name in own:
-                raise ValueError(f"line {line}: {place}: this key is given twice; keep one")
-            own[name] = self.read(value, field.type if field else schema.AnyType(), place, depth)
-        # A key left empty means its default. In a mapping of users, dropping it could drop the last password.
-        given = {**merged, **own}.items()
-        return {
-            name: "" if value is None else value
-            for name, value in given
-            if value is not None or not is_record
-        }
+            if key_node.value == "<<":
+                merged = self._merged(value, wanted, where, depth) | merged
+            elif found := _field(key_node, wanted, where):
+                name, kind = found
+                place = f"{where}.{key_node.value}".lstrip(".")
+                if name in own:
+                    line = key_node.start_mark.line + 1
+                    raise ValueError(f"line {line}: {place}: this key is given twice; keep one")
+                own[name] = self.read(value, kind, place, depth)
+        return _without_nulls(merged | own, wanted)
+
+    def _merged(self, node: yaml.Node, wanted: schema.Type, where: str, depth: int) -> dict[str, object]:
+        merged: dict[str, object] = {}
+        for part in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            if isinstance(inherited := self.read(part, wanted, where, depth), dict):
+                merged = inherited | merged
+        return merged
+
+
+def _field(key: yaml.Node, wanted: schema.Type, where: str) -> tuple[str, schema.Type] | None:
+    """The key's own spelling and the type of its value. None for a key that is ignored."""
+    line = key.start_mark.line + 1
+    if not isinstance(key.value, str):
+        raise ValueError(f"line {line}: a key must be plain text")
+    if not isinstance(wanted, schema.StructType):
+        return key.value, getattr(wanted, "value_type", schema.AnyType())
+    for field in wanted.fields:
+        if _fold(field.encode_name) == _fold(key.value):
+            return field.encode_name, field.type
+    if wanted.forbid_unknown_fields:
+        place, known = f"{where}.{key.value}".lstrip("."), [each.encode_name for each in wanted.fields]
+        raise ValueError(f"line {line}: {place}: unknown key; {_suggest(key.value, known)}")
+    return None
+
+
+def _without_nulls(values: dict[str, object], wanted: schema.Type) -> dict[str, object]:
+    """A key left empty means its default. In a mapping of users, dropping it could drop the last password."""
+    if isinstance(wanted, schema.StructType):
+        return {name: value for name, value in values.items() if value is not None}
+    if isinstance(wanted, schema.DictType):
+        return {name: "" if value is None else value for name, value in values.items()}
+    return values
 
 
 def _plain(wanted: schema.Type) -> schema.Type:
@@ -161,19 +183,25 @@ def _plain(wanted: schema.Type) -> schema.Type:
     return wanted
 
 
-def _scalar(text: str, wanted: schema.Type, where: str) -> object:
-    word = _fold(text)
+def _scalar(node: yaml.Node, wanted: schema.Type, where: str) -> object:
+    text, word = node.value, _fold(node.value)
+    if isinstance(wanted, schema.AnyType) and node.tag.endswith((":bool", ":int", ":float")):
+        return yaml.safe_load(text)
     if isinstance(wanted, schema.BoolType) and word in _YES + _NO:
         return word in _YES
     if isinstance(wanted, schema.LiteralType):
-        # Tools that rewrite YAML turn bare on and off into true and false.
-        word = "on" if word in _YES else "off" if word in _NO else word
-        choices = [str(each) for each in wanted.values]
-        for choice in choices:
-            if _fold(choice) == word:
-                return choice
-        raise ValueError(f"{where}: {text!r} is not supported; use one of {', '.join(choices)}")
-    return text
+        return _choice(text, [str(each) for each in wanted.values], where) if text else None
+    return None if not text and getattr(wanted, "cls", None) is Path else text
+
+
+def _choice(text: str, choices: list[str], where: str) -> str:
+    word = _fold(text)
+    # Tools that rewrite YAML turn bare on and off into true and false.
+    word = "on" if word in _YES else "off" if word in _NO else word
+    for choice in choices:
+        if _fold(choice) == word:
+            return choice
+    raise ValueError(f"{where}: {text!r} is not supported; use one of {', '.join(choices)}")
 
 
 def _suggest(key: str, known: list[str]) -> str:

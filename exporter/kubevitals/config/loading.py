@@ -22,8 +22,10 @@ class Sources(Struct, frozen=True, kw_only=True):
     etcd_keyfile: Path | None = None
 
 
-def load_settings(sources: Sources) -> Settings:
-    settings = read_document(sources.config_file, Settings) if sources.config_file else Settings()
+def load_settings(sources: Sources, *, again: bool = False) -> Settings:
+    settings = (
+        read_document(sources.config_file, Settings, again=again) if sources.config_file else Settings()
+    )
     flag = "--etcd-servers"
     try:
         parse_servers(sources.etcd_servers)

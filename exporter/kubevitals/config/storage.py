@@ -9,7 +9,7 @@ from kubevitals.model import addresses
 from kubevitals.model.states import EVENTS_STORE, MAIN_STORE
 from kubevitals.model.text import clean
 
-_RESOURCE = re.compile(r"([a-z0-9.-]*)/([a-z0-9-]+)")
+_RESOURCE = re.compile(r"([a-z0-9.-]*)/([a-z0-9-]+|\*)")
 _HOST = re.compile(r"[\w.:-]+", re.ASCII)
 Resource = tuple[str, str]  # group and resource; the core group is empty
 
@@ -34,7 +34,9 @@ def _server(text: str) -> str:
         raise ValueError(f"{clean(text)!r}: these servers are divided by commas, not semicolons")
     scheme, found, _ = text.lower().partition("://")
     if found and scheme not in ("http", "https"):
-        raise ValueError(f"{clean(scheme)!r} is not a scheme of etcd; use https://, http:// or unix://")
+        raise ValueError(
+            f"{clean(scheme)!r} is not a scheme of etcd; use https://, http://, unix:// or unixs://"
+        )
     try:
         if _HOST.fullmatch(addresses.split(text)[0]):
             return (f"{scheme}://" if found else "") + addresses.label(text)
@@ -86,4 +88,14 @@ def qualified(resource: Resource) -> str:
 
 
 def _store_name(resources: list[Resource]) -> str:
-    return EVENTS_STORE if ("", "events") in resources else f"etcd-{min(map(qualified, resources))}"
+    if ("", "events") in resources:
+        return EVENTS_STORE
+    return "etcd-" + min(
+        (group or "core") if name == "*" else qualified((group, name)) for group, name in resources
+    )
+
+
+def home_of(resource: Resource, stores: Iterable[StoreLayout]) -> str:
+    """The store that holds a resource. Its own override beats one for its whole group."""
+    homes = {each: store.name for store in stores for each in store.resources}
+    return homes.get(resource) or homes.get((resource[0], "*"), MAIN_STORE)

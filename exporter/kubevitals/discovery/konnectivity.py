@@ -17,7 +17,10 @@ from kubevitals.model.states import APISERVER, KONNECTIVITY_AGENT, KONNECTIVITY_
 from kubevitals.model.targets import KonnectivityTarget
 
 SAMPLE = 10
-AGENTS = Query("pods", "kube-system", f"k8s-app={KONNECTIVITY_AGENT}")
+AGENTS = (
+    Query("pods", "kube-system", f"k8s-app={KONNECTIVITY_AGENT}"),
+    Query("pods", "kube-system", f"app={KONNECTIVITY_AGENT},!k8s-app"),  # AKS
+)
 SERVERS = (
     Query("pods", "kube-system", f"k8s-app={KONNECTIVITY_SERVER}"),
     Query("pods", "kube-system", f"component={KONNECTIVITY_SERVER}"),
@@ -26,7 +29,7 @@ SERVERS = (
         "pods", "kube-system", "!k8s-app,!component,!controller-revision-hash,!pod-template-hash,!job-name"
     ),
 )
-QUERIES = (AGENTS, *SERVERS)
+QUERIES = (*AGENTS, *SERVERS)
 
 
 class _Part(Struct, frozen=True):
@@ -57,7 +60,7 @@ def find_parts(inventory: Inventory, previous: Plan) -> list[Konnectivity]:
                     kind=Kind.TUNNEL,
                     impact="The tunnel to the nodes depends on it.",
                     replicas=distinct([*replicas, *gone]),
-                    sources=(AGENTS,) if part is _AGENT else SERVERS,
+                    sources=AGENTS if part is _AGENT else SERVERS,
                     seen=True,
                     total=len(pods) + len(gone),
                 )
@@ -78,8 +81,12 @@ def _servers(inventory: Inventory) -> list[Found]:
 
 
 def _agents(inventory: Inventory) -> list[Found]:
-    pods = (pod for pod in inventory.pods.get(AGENTS, ()) if catalog.counts(pod, inventory))
-    return [Found(AGENTS, pod, max(pod.containers, key=lambda each: "agent" in each.name)) for pod in pods]
+    return [
+        Found(query, pod, max(pod.containers, key=lambda each: "agent" in each.name))
+        for query in AGENTS
+        for pod in inventory.pods.get(query, ())
+        if catalog.counts(pod, inventory)
+    ]
 
 
 def _sample(pods: list[Found]) -> list[Found]:

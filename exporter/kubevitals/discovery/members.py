@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 
 from kubevitals.config.storage import parse_servers
 from kubevitals.discovery.catalog import Found
-from kubevitals.discovery.commandline import flags_of
+from kubevitals.discovery.commandline import Flags, flags_of
 from kubevitals.discovery.layouts import is_local
 from kubevitals.discovery.replicas import presence_of
 from kubevitals.model import addresses
 from kubevitals.model.facts import Inventory
+from kubevitals.model.objects import QUOTA_VARIABLE
 from kubevitals.model.observations import Member
 from kubevitals.model.plan import StoreMember
 from kubevitals.model.targets import EtcdTarget, StoreReadTarget, Tls
@@ -119,9 +120,9 @@ def merge(mentions: Iterable[Mention]) -> list[Mention]:
 
 def target_for(store: str, url: str, tls: Tls | None) -> EtcdTarget | None:
     """None if the address wants TLS and we were given no credentials."""
-    if url.startswith("http://") or addresses.is_socket(url):
+    if url.startswith(("http://", "unix://")):
         return EtcdTarget(store, url, None)
-    return None if url.startswith("https://") and not tls else EtcdTarget(store, url, tls)
+    return None if url.startswith(("https://", "unixs://")) and not tls else EtcdTarget(store, url, tls)
 
 
 def to_member(mention: Mention, store: str, tls: Tls | None) -> StoreMember:
@@ -146,8 +147,12 @@ def to_member(mention: Mention, store: str, tls: Tls | None) -> StoreMember:
 
 
 def _quota(found: Found) -> int | None:
-    flags = flags_of(found.container)
+    """None if it cannot be seen: a file, or a variable from elsewhere, may set it."""
+    flags, env = flags_of(found.container), dict(found.container.env)
     if "quota-backend-bytes" in flags:
         quota = flags.number("quota-backend-bytes")
-        return DEFAULT_QUOTA if quota == 0 else quota
-    return DEFAULT_QUOTA if "data-dir" in flags else None
+    elif QUOTA_VARIABLE in env:
+        quota = Flags({"quota": [env[QUOTA_VARIABLE]]}).number("quota")
+    else:
+        quota = 0 if "data-dir" in flags and "config-file" not in flags else None
+    return DEFAULT_QUOTA if quota == 0 else quota

@@ -49,7 +49,7 @@ def discover(settings: Settings, inventory: Inventory, previous: Plan) -> Plan:
         if name not in found:
             found[name] = bare(name, (sources.get(name) or catalog.SYSTEM_PODS,))
     kept = [component for name, component in found.items() if name not in settings.ignore]
-    return Plan(tuple(_within_limit(kept)), tuple(clean(note, 1000) for note in notes))
+    return Plan(tuple(_within_limit(kept, inventory.file_limit)), tuple(clean(note, 1000) for note in notes))
 
 
 def _built_in(
@@ -70,12 +70,16 @@ def _built_in(
     ]
 
 
-def _within_limit(components: list[Component]) -> list[Component]:
+def _within_limit(components: list[Component], file_limit: int | None) -> list[Component]:
     """Refuses the largest components until the rest fit, so one wide selector cannot blind us."""
     sizes = {each.name: max(len(each.targets()), len(getattr(each, "replicas", ()))) for each in components}
-    while sum(sizes.values()) > limits.TARGETS:
+    most, why = limits.TARGETS, ""
+    if file_limit and file_limit - limits.SPARE_FILES < most:
+        most = max(file_limit - limits.SPARE_FILES, file_limit // 4)
+        why = f", because kubevitals may open only {file_limit} files; raise its `ulimit -Hn`"
+    while sum(sizes.values()) > most:
         largest = max(sizes, key=sizes.__getitem__)
-        refusal = f"its {sizes.pop(largest)} targets take us past the limit of {limits.TARGETS}"
+        refusal = f"its {sizes.pop(largest)} targets are past the limit of {most}{why}"
         components = [
             Replicated(name=each.name, kind=each.kind, impact=each.impact, refusal=refusal, seen=True)
             if each.name == largest

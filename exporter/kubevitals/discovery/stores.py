@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from kubevitals.config.settings import EtcdSettings
-from kubevitals.config.storage import Resource, StoreLayout, qualified
+from kubevitals.config.storage import StoreLayout, home_of, qualified
 from kubevitals.discovery import catalog
 from kubevitals.discovery.catalog import Found
 from kubevitals.discovery.layouts import Claim, configured_stores, is_local
@@ -45,7 +45,6 @@ class StoreFinder:
                 self._layouts[EVENTS_STORE] = StoreLayout(EVENTS_STORE, (), (EVENTS,), check="")
         targets = apiservers.targets() if apiservers else []
         self._apiservers = tuple(each for each in targets if isinstance(each, ApiserverTarget))
-        self._overridden = {resource for each in self._layouts.values() for resource in each.resources}
         self._mentions = Mentions(inventory)
         self._pods = catalog.pods_of(catalog.ETCD, inventory)
 
@@ -64,7 +63,7 @@ class StoreFinder:
         return Store(name=check, kind=Kind.ETCD, impact=impact, checks=checks, apiservers=self._apiservers)
 
     def _store(self, layout: StoreLayout, previous: Plan) -> Store:
-        is_main, before = layout.name == MAIN_STORE, previous.get(layout.name)
+        before = previous.get(layout.name)
         membership = self._inventory.memberships.get(layout.name, ())
         mentions = merge([*map(self._mentions.of_member, membership), *self._mentions_of(layout)])
         members = [
@@ -103,7 +102,7 @@ class StoreFinder:
             apiservers=self._apiservers,
             checks=tuple((each, check) for each, check in self._users(layout) if check),
             resources=layout.resources,
-            holds_leases=LEASES not in self._overridden if is_main else LEASES in layout.resources,
+            holds_leases=home_of(LEASES, self._layouts.values()) == layout.name,
             assumed=not layout.check,
             known_to_work=any(claim.pod.ready for claim in self._claims),
         )
@@ -120,12 +119,8 @@ class StoreFinder:
                 yield apiserver, store.check
 
     def _read(self, layout: StoreLayout, apiserver: ApiserverTarget) -> StoreReadTarget:
-        held: list[Resource] = list(layout.resources) or [
-            each for each in READABLE if each not in self._overridden
-        ]
-        group, resource = next(
-            (each for each in READABLE if each in held), next(iter(held), ("", "serviceaccounts"))
-        )
+        readable = (each for each in READABLE if home_of(each, self._layouts.values()) == layout.name)
+        group, resource = next(readable, None) or next(iter(layout.resources), ("", "serviceaccounts"))
         return StoreReadTarget(layout.name, apiserver.server, group, resource)
 
     def _mentions_of(self, layout: StoreLayout) -> Iterator[Mention]:

@@ -27,7 +27,10 @@ FIRST_LIST_SECONDS = 6  # how long the first verdicts wait for the first lists
 
 
 class Monitor:
-    def __init__(self, settings: Settings, access: Access | None, node_name: str = "") -> None:
+    def __init__(
+        self, settings: Settings, access: Access | None, node_name: str = "", file_limit: int | None = None
+    ) -> None:
+        self._file_limit = file_limit
         self.snapshot: Snapshot | None = None
         self._settings, self._access, self._node_name = settings, access, node_name
         self._client = Client(access) if access else None
@@ -67,7 +70,7 @@ class Monitor:
 
     async def run(self) -> None:
         while True:
-            self.step()
+            await self.step()
             await asyncio.sleep(min(TICK_SECONDS, self._settings.interval) if self.snapshot else 0.05)
 
     async def look_once(self, seconds: float) -> Snapshot:
@@ -75,7 +78,7 @@ class Monitor:
         self._surroundings.one_shot = True
         deadline = time.monotonic() + seconds
         while True:
-            replanned = self.step()
+            replanned = await self.step()
             if self.snapshot and (
                 time.monotonic() > deadline or not (replanned or self._awaits(self.snapshot))
             ):
@@ -88,15 +91,18 @@ class Monitor:
         unanswered = self._targets - self._runner.tracks.keys()
         return bool(unanswered) or Reason.PENDING in reasons or bool(self._mirror.awaited())
 
-    def step(self) -> bool:
+    async def step(self) -> bool:
         """Publish a new snapshot. Returns whether the plan had to be made again."""
         replanned = self._discover()
         if self._client:
-            self._client.alternates = sorted(
-                target.server
-                for target, track in self._runner.tracks.items()
-                if isinstance(target, ApiserverTarget) and target.server and not track.problem
-            )
+            probed = {
+                t.server: k.problem for t, k in self._runner.tracks.items() if isinstance(t, ApiserverTarget)
+            }
+            working = sorted(server for server, problem in probed.items() if server and not problem)
+            failing = {
+                s for s, problem in probed.items() if problem and problem.reason is not Reason.FORBIDDEN
+            }
+            await self._client.note_probes(working, failing)
         # Verdicts on half an inventory could resolve a page that should stay open.
         listing = self._mirror.awaited() - {NODES} and time.monotonic() - self._started < FIRST_LIST_SECONDS
         if self.snapshot or not listing:
@@ -111,6 +117,7 @@ class Monitor:
             server=self._access.server if self._access else None,
             namespace=self._namespace,
             node_name=self._node_name,
+            file_limit=self._file_limit,
             pods=mirror.contents("pods"),
             slices=mirror.contents("endpointslices"),
             leases=mirror.lease_names(),

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import TypeVar
 
 import aiohttp
@@ -11,17 +11,17 @@ import msgspec
 from kubevitals.kube.connection import ClusterClock, Connection, Rejection
 from kubevitals.kube.kubeconfig import Access
 from kubevitals.model import limits
-from kubevitals.model.reasons import Failure, Reason
+from kubevitals.model.reasons import Failure, Phase, Reason
 from kubevitals.net.http import Response
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_SERVER_FAULTS = (
+_NO_CONNECTION = (
     Reason.REFUSED,
-    Reason.TIMEOUT,
     Reason.UNREACHABLE,
-    Reason.CONNECTION_LOST,
     Reason.DNS_ERROR,
+    Reason.TLS_ERROR,
+    Reason.CERTIFICATE_EXPIRED,
 )
 
 
@@ -33,14 +33,15 @@ def decode(data: bytes | bytearray | msgspec.Raw, kind: type[T]) -> T:
 
 
 class Client:
-    """Starts with the kubeconfig's server, and moves on to a discovered one when that fails."""
+    """Starts with the kubeconfig's server, which is None here, and moves to another when that fails."""
 
     def __init__(self, access: Access) -> None:
         self.access = access
         self.clock = ClusterClock()
-        self.alternates: Sequence[str] = ()
+        self.restores = 0  # how often a resource version was seen to go back
+        self._alternates: Sequence[str] = ()
         self._server: str | None = None
-        self._connection = Connection(access)
+        self._connections: dict[str | None, Connection] = {}
 
     async def request(
         self, path: str, timeout: float, *, method: str = "GET", body: object = None
@@ -67,26 +68,49 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def _current(self) -> AsyncIterator[Connection]:
-        connection = self._connection
+        server = self._server
+        if server not in self._connections:
+            self._connections[server] = Connection(self.access, server, buffer=None)
         try:
-            yield connection
+            yield self._connections[server]
         except Failure as failure:
-            its_fault = (
-                failure.code >= 500 if isinstance(failure, Rejection) else failure.reason in _SERVER_FAULTS
+            is_down = failure.reason in _NO_CONNECTION or failure.phase is Phase.HANDSHAKE
+            is_suspect = failure.phase is Phase.SENT or (
+                isinstance(failure, Rejection) and failure.code >= 500
             )
-            mistrusted = failure.reason in (Reason.TLS_ERROR, Reason.CERTIFICATE_EXPIRED)
-            if connection is self._connection and (its_fault or mistrusted):
-                await self._move_on()
+            if server == self._server and (is_down or is_suspect):
+                self._move_on()
+            # One failed request says nothing of the others. Only a server that is down loses its watches.
+            if is_down:
+                await self._disconnect(server)
             raise
 
-    async def _move_on(self) -> None:
-        """Closing the old connection also wakes the watches that would wait on it in silence."""
-        servers = [None, *self.alternates]
+    async def note_probes(self, working: Sequence[str], failing: Collection[str | None]) -> None:
+        """Leave apiservers that fail their probes: a watch on one can stay open and show old objects."""
+        self._alternates = working
+        if working:
+            if self._server in failing:
+                self._move_on()
+            for server in self._connections.keys() & failing:
+                await self._disconnect(server)
+
+    async def note_restore(self) -> None:
+        """Make every watch list again. Its place is in a history that etcd no longer has."""
+        log.warning("a resource version went back, as after an etcd restore; listing everything again")
+        self.restores += 1
+        await self.close()
+
+    def _move_on(self) -> None:
+        servers = [None, *self._alternates]
         position = servers.index(self._server) if self._server in servers else 0
         if (following := servers[(position + 1) % len(servers)]) != self._server:
             log.info("trying the apiserver at %s", following or "the kubeconfig's address")
-        old, self._server, self._connection = self._connection, following, Connection(self.access, following)
-        await old.close()
+        self._server = following
+
+    async def _disconnect(self, server: str | None) -> None:
+        if connection := self._connections.pop(server, None):
+            await connection.close()
 
     async def close(self) -> None:
-        await self._connection.close()
+        for server in list(self._connections):
+            await self._disconnect(server)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import AsyncIterator
 from email.utils import parsedate_to_datetime
@@ -18,7 +19,7 @@ from kubevitals.model import addresses, limits
 from kubevitals.model.reasons import Failure, Reason
 from kubevitals.model.targets import UNVERIFIED
 from kubevitals.net.failures import WrongName
-from kubevitals.net.http import Channel, Request, Response
+from kubevitals.net.http import PROBE_BUFFER, Channel, Request, Response
 from kubevitals.net.tls import tls_source
 
 SERVICE_NAME = "kubernetes.default.svc"
@@ -77,11 +78,14 @@ class ClusterClock:
 
 
 class Connection:
-    def __init__(self, access: Access, server: str | None = None) -> None:
+    def __init__(
+        self, access: Access, server: str | None = None, *, buffer: int | None = PROBE_BUFFER
+    ) -> None:
         """`server` is an address that we discovered; without one we use the kubeconfig's."""
         self._access = access
         self._base = server or access.server
-        self.channel = Channel(self._base, access.proxy)
+        self.channel = Channel(self._base, access.proxy, buffer=buffer)
+        self._tls = tls_source(access.tls)
         self._names = [access.tls.server_name]
         self.anonymous = not access.server.lower().startswith("https://")
         if server:
@@ -98,13 +102,14 @@ class Connection:
         body: object = None,
         limit: int = limits.REPLY_BYTES,
         with_token: bool = True,
+        keep: re.Pattern[bytes] | None = None,
     ) -> Response:
         """Any HTTP reply. Raises Failure if there is none."""
         async with self.stream(path, timeout, method=method, body=body, with_token=with_token) as (
             incoming,
             _,
         ):
-            return await self.channel.read(incoming, limit)
+            return await self.channel.read(incoming, limit, keep)
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -142,12 +147,14 @@ class Connection:
             headers["Content-Type"] = (
                 "application/merge-patch+json" if method == "PATCH" else "application/json"
             )
+        if tls != self._tls.tls:
+            self._tls = tls_source(tls)
         return Request(
             url=self._base + path,
             method=method,
             headers=headers,
             body=None if body is None else msgspec.json.encode(body),
-            context=tls_source(tls).context(),
+            context=self._tls.context(),
         )
 
     async def _credential(self, timeout: float) -> Credential:

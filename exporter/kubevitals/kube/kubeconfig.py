@@ -3,8 +3,8 @@
 import base64
 import binascii
 import os
-import urllib.request
 from pathlib import Path
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from kubevitals.config.errors import ConfigError
 from kubevitals.config.section import check_url
 from kubevitals.kube.kubeconfig_schema import Cluster, Entry, File, User
 from kubevitals.kube.logins import ExecPlugin, Login, StaticLogin, TokenFile
+from kubevitals.kube.proxies import proxy_for
 from kubevitals.model import addresses, limits
 from kubevitals.model.reasons import Failure
 from kubevitals.model.targets import Tls
@@ -87,14 +88,13 @@ def _from_files(files: list[tuple[Path, File]], context_name: str | None, intera
         server_name=cluster.tls_server_name or None,
         verify=not cluster.insecure_skip_tls_verify,
     )
-    impersonation = [("Impersonate-User", user.impersonate)] if user.impersonate else []
     return Access(
         server=server,
         tls=tls,
         login=_login(user, user_file.absolute().parent, cluster, interactive),
         namespace=context.namespace or "default",
-        proxy=_proxy(cluster.proxy_url, server),
-        headers=(*impersonation, *(("Impersonate-Group", group) for group in user.as_groups)),
+        proxy=proxy_for(server, cluster.proxy_url, os.environ),
+        headers=_impersonation(user),
     )
 
 
@@ -105,28 +105,20 @@ def _pem(key: str, data: str, path: Path | None) -> Path | bytes | None:
         raise ValueError(f"{key}-data is not base64") from None
 
 
-def _proxy(configured: str, server: str) -> str | None:
-    if configured and not configured.startswith(("http://", "https://", "socks5://")):
-        raise ValueError("proxy-url must begin with http://, https:// or socks5://")
-    host = addresses.split(server)[0]
-    if configured or addresses.is_loopback(host) or _is_exempt(host):
-        return configured or None
-    proxy = urllib.request.getproxies_environment().get(server.partition(":")[0])
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
-
-
-def _is_exempt(host: str) -> bool:
-    """NO_PROXY as Go reads it: names, their subdomains, and address ranges."""
-    for entry in urllib.request.getproxies_environment().get("no", "").lower().split(","):
-        rule = entry.strip().lstrip("*.")
-        if entry.strip() == "*" or (rule and f".{host}".endswith(f".{rule}")) or addresses.is_in(host, rule):
-            return True
-    return False
+def _impersonation(user: User) -> tuple[tuple[str, str], ...]:
+    headers = [
+        ("User", user.impersonate),
+        ("Uid", user.as_uid),
+        *(("Group", each) for each in user.as_groups),
+    ]
+    for key, values in user.as_user_extra.items():
+        headers += [(f"Extra-{quote(key, safe='')}", value) for value in values]
+    return tuple((f"Impersonate-{name}", value) for name, value in headers if value)
 
 
 def _login(user: User, folder: Path, cluster: Cluster, interactive: bool) -> Login:
     if user.token_file:
-        return TokenFile(user.token_file)
+        return TokenFile(user.token_file, user.token)
     if user.token:
         return StaticLogin.bearer(user.token)
     if user.username:
@@ -135,7 +127,9 @@ def _login(user: User, folder: Path, cluster: Cluster, interactive: bool) -> Log
         if token := user.auth_provider.config.get("id-token"):
             return StaticLogin.bearer(token)
         raise ValueError(f"auth-provider {user.auth_provider.name!r} is not supported; use an exec plugin")
-    if plugin := user.exec:
+    if (plugin := user.exec) and not (user.client_certificate or user.client_certificate_data):
+        if plugin.interactive_mode == "Always" and not interactive:
+            raise ValueError("the login plugin has interactiveMode: Always, and there is no terminal")
         command = str(folder / plugin.command) if os.sep in plugin.command else plugin.command
         spec: dict[str, object] = {"interactive": interactive and plugin.interactive_mode != "Never"}
         if plugin.provide_cluster_info:

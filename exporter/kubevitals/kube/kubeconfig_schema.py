@@ -51,7 +51,9 @@ class User(Struct, rename="kebab"):
     username: str = ""
     password: str = ""
     impersonate: str = field(name="as", default="")
+    as_uid: str = ""
     as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
     exec: Exec | None = None
     auth_provider: AuthProvider | None = None
 

@@ -14,7 +14,8 @@ from msgspec import Struct
 from kubevitals.model import limits
 from kubevitals.model.reasons import Failure, Reason
 
-PLUGIN_SECONDS = 60
+# A person may be logging in. Only a daemon gives up, so that a plugin that hangs is tried again.
+DAEMON_PLUGIN_SECONDS = 900
 PLUGIN_REST_SECONDS = 5  # the least time between two runs
 
 
@@ -60,9 +61,9 @@ class StaticLogin:
 class TokenFile:
     """Keeps the last good token while the file is missing or empty."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, token: str = "") -> None:
         self._path = path
-        self._last: Credential | None = None
+        self._last = Credential(_bearer(token)) if token else None
 
     async def credential(self) -> Credential:
         try:
@@ -98,6 +99,7 @@ class ExecPlugin:
         self, command: list[str], env: dict[str, str], api_version: str, spec: dict[str, object], hint: str
     ) -> None:
         info = msgspec.json.encode({"apiVersion": api_version, "kind": "ExecCredential", "spec": spec})
+        self.deadline: float | None = DAEMON_PLUGIN_SECONDS
         self._command, self._hint = command, hint
         self._env = {**os.environ, **env, "KUBERNETES_EXEC_INFO": info.decode()}
         self._interactive = bool(spec["interactive"])
@@ -133,7 +135,7 @@ class ExecPlugin:
                 )
             return Credential(_bearer(issued.token))
         except TimeoutError:
-            cause = f"it did not finish in {PLUGIN_SECONDS} s"
+            cause = f"it did not finish in {self.deadline} s"
         except OSError as error:
             cause = f"{error.strerror or error}. {self._hint}"
         except (msgspec.DecodeError, ValueError):
@@ -150,7 +152,7 @@ class ExecPlugin:
             *self._command, env=self._env, stdin=stdin, stdout=pipe
         )
         try:
-            async with asyncio.timeout(PLUGIN_SECONDS):
+            async with asyncio.timeout(self.deadline):
                 output, _ = await process.communicate()
         finally:
             with contextlib.suppress(ProcessLookupError):

@@ -14,7 +14,7 @@ from kubevitals.kube.wire import (
     ready_condition,
     seconds,
 )
-from kubevitals.model.objects import Container, HttpGet, Pod
+from kubevitals.model.objects import QUOTA_VARIABLE, Container, HttpGet, Pod
 
 _FIRST_STATUS_SECONDS = 5
 
@@ -78,6 +78,11 @@ class WirePod(Wire):
     status: _PodStatus = field(default_factory=_PodStatus)
 
 
+def _is_needed(name: str, value: str | None, argv: tuple[str, ...]) -> bool:
+    """Other variables can hold secrets, and are dropped at once."""
+    return name == QUOTA_VARIABLE or bool(value and any(name in word for word in argv))
+
+
 def _container(wire: _Container, pod: WirePod) -> Container:
     downward = {
         "status.podIP": pod.status.pod_ip,
@@ -93,7 +98,7 @@ def _container(wire: _Container, pod: WirePod) -> Container:
     return Container(
         name=sys.intern(wire.name),
         argv=tuple(map(sys.intern, argv)),  # a DaemonSet repeats them on every node
-        env=tuple((name, value) for name, value in values if value and any(name in word for word in argv)),
+        env=tuple((name, value or "") for name, value in values if _is_needed(name, value, argv)),
         ports=tuple((port.name, port.container_port) for port in wire.ports),
         probe=next((probe.http_get for probe in probes if probe and probe.http_get), None),
     )

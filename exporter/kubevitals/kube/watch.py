@@ -55,8 +55,12 @@ class _Bookmark(Struct):
     metadata: Meta
 
 
+def _number(version: str) -> int:
+    return int(version[:20]) if version.isdecimal() else 0
+
+
 def backoff(failures: int) -> float:
-    return min(0.1 * (1 << min(failures, 10)), 8) * random.uniform(0.5, 1)
+    return min(0.1 * (1 << min(failures, 10)), 5) * random.uniform(0.5, 1)
 
 
 class Watch(Generic[T]):
@@ -73,6 +77,9 @@ class Watch(Generic[T]):
         self._version = ""
         self._problem: Problem | None = None
         self._failing_since = 0.0
+        self._forbidden_since: float | None = None
+        self._restores = client.restores if client else 0
+        self._newest = 0  # the highest resource version so far
 
     @property
     def blindness(self) -> Problem | None:
@@ -90,7 +97,7 @@ class Watch(Generic[T]):
         failures = 0
         while True:
             began, pause = time.monotonic(), 0.0
-            resuming = bool(self._version) and not self._pace.relist
+            resuming = self._can_resume()
             try:
                 if not resuming:
                     await self.list()
@@ -101,6 +108,13 @@ class Watch(Generic[T]):
             # An apiserver that is back, and has only forgotten our place, is no reason to wait longer.
             failures = 0 if worked or (resuming and not self._version) else failures + 1
             await asyncio.sleep(max(pause, backoff(failures)))
+
+    def _can_resume(self) -> bool:
+        """An outage can hide an etcd restore, after which an old version is accepted and stays silent."""
+        outage = self.blindness
+        if self._restores != self._client.restores or (outage and outage.reason is not Reason.THROTTLED):
+            return False
+        return bool(self._version) and not self._pace.relist
 
     def _note_failure(self, error: Exception) -> float:
         """Returns the least time to wait."""
@@ -124,18 +138,24 @@ class Watch(Generic[T]):
                 error,
             )
         self._problem = error.problem
-        if error.reason is Reason.FORBIDDEN:
-            self.was_forbidden = True
-            # Each refusal is a line in the audit log, and some of our watches are refused for good.
-            refused_for = time.monotonic() - self._failing_since
-            return min(max(refused_for, 5), FORBIDDEN_SECONDS) * random.uniform(0.7, 1)
-        return error.retry_after if isinstance(error, Rejection) else 0
+        return self._least_wait(error)
+
+    def _least_wait(self, failure: Failure) -> float:
+        if failure.reason is not Reason.FORBIDDEN:
+            self._forbidden_since = None  # an apiserver that starts after an outage answers 403 for a moment
+            return failure.retry_after if isinstance(failure, Rejection) else 0
+        self.was_forbidden = True
+        self._forbidden_since = self._forbidden_since or time.monotonic()
+        # Each refusal is a line in the audit log, and some watches are refused for good.
+        refused_for = time.monotonic() - self._forbidden_since
+        return min(max(refused_for, 2), FORBIDDEN_SECONDS) * random.uniform(0.7, 1)
 
     def _confirm(self) -> None:
         now = time.monotonic()
         if self.blindness:
             self.fresh_since = now
-        self.confirmed_at, self._problem, self.was_forbidden = now, None, False
+        self.confirmed_at, self._problem = now, None
+        self.was_forbidden, self._forbidden_since = False, None
 
     def _path(self, **parameters: str | int) -> str:
         query = self.query
@@ -147,7 +167,7 @@ class Watch(Generic[T]):
     async def list(self) -> None:
         """Replace the whole copy. Raises Failure."""
         found: dict[str, T] = {}
-        more = ""
+        more, restores = "", self._client.restores
         while True:
             path = self._path(limit=PAGE_SIZE, **{"continue": more})
             meta = self._take_page(await self._client.request(path, self._pace.deadline), found)
@@ -157,8 +177,12 @@ class Watch(Generic[T]):
             self._set(name, None, listed=True)
         for name, item in found.items():
             self._set(name, item, listed=True)
-        self._version = meta.resource_version
+        went_back = _number(meta.resource_version) < self._newest and self._restores == self._client.restores
+        self._version, self._newest = meta.resource_version, _number(meta.resource_version)
+        self._restores = restores + went_back
         self._confirm()
+        if went_back:
+            await self._client.note_restore()
 
     def _take_page(self, response: Response, found: dict[str, T]) -> _ListMeta:
         page = decode(response.body, _Page)
@@ -176,7 +200,7 @@ class Watch(Generic[T]):
             allowWatchBookmarks="true",
             timeoutSeconds=random.randint(300, 600),
         )
-        splitter = LineSplitter()
+        splitter, heard = LineSplitter(), False
         async with self._client.stream(path, self._pace.deadline) as body:
             if not self._pace.relist:
                 self._confirm()
@@ -185,7 +209,10 @@ class Watch(Generic[T]):
                     async with asyncio.timeout(self._pace.silence):
                         chunk = await body.readany()
                 except TimeoutError:
+                    # Not even a bookmark: the apiserver may be waiting for a version from before a restore.
+                    self._version = self._version if heard else ""
                     return
+                heard = True
                 if not chunk:
                     return
                 for line in splitter.feed(chunk):
@@ -201,6 +228,7 @@ class Watch(Generic[T]):
             item = None if event.type == "DELETED" else self._resource.keep(wire)
             self._set(wire.metadata.name, item, listed=False)
         self._version = wire.metadata.resource_version
+        self._newest = max(self._newest, _number(self._version))
         self._confirm()
 
     def _set(self, name: str, item: T | None, *, listed: bool) -> None:

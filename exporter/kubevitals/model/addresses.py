@@ -32,7 +32,11 @@ def is_ip(host: str) -> bool:
 
 
 def is_socket(url: str) -> bool:
-    return url.startswith("unix://")
+    return url.startswith(("unix://", "unixs://"))
+
+
+def socket_path(url: str) -> str:
+    return url.partition("://")[2]
 
 
 def label(url: str) -> str:

@@ -16,6 +16,7 @@ class Inventory(Struct, frozen=True, kw_only=True):
     server: str | None = None  # the kubeconfig's; None with no cluster
     namespace: str = "default"
     node_name: str = ""  # the host whose loopback is ours
+    file_limit: int | None = None  # how many files this process may open
     pods: Mapping[Query, tuple[Pod, ...]] = {}
     slices: Mapping[Query, tuple[EndpointSlice, ...]] = {}
     leases: Mapping[Query, frozenset[str]] = {}

@@ -10,6 +10,8 @@ PEM_BYTES = 4 * MIB
 
 COMPONENTS = 200
 TARGETS = 2_000
+CLIENTS = 512  # connections to the port of kubevitals
+SPARE_FILES = CLIENTS + 128  # those, the watches and the rest
 REPLY_BYTES = 1 * MIB
 CHECKS_IN_REPLY = 500
 API_PAGE_BYTES = 128 * MIB

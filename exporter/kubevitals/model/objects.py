@@ -14,6 +14,7 @@ class Query(Struct, frozen=True):
 
 NODES = Query("nodes")
 SYSTEM_LEASES = Query("leases", "kube-system")
+QUOTA_VARIABLE = "ETCD_QUOTA_BACKEND_BYTES"
 
 
 class HttpGet(Struct, frozen=True):

@@ -44,6 +44,7 @@ class CanaryReply(Reply, frozen=True, kw_only=True):
     proven: int = 0  # Ready nodes whose latest request crossed
     cut_off: tuple[tuple[str, str], ...] = ()  # node, and what its request ran into
     dead: bool = False  # nodes are cut off, and nothing crosses
+    not_tried: str = ""  # what the apiserver said when it did not dial a node
     doubted: int = 0  # nodes that fail, whose kubelets may be the cause
 
 

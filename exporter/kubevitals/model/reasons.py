@@ -1,6 +1,6 @@
 """The closed set of reasons. Each carries its meaning and what to try; the manual is made from them."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Self
 
 from msgspec import Struct
@@ -151,10 +151,19 @@ class Problem(Struct, frozen=True):
     detail: str
 
 
+class Phase(Enum):
+    """How far a request has come."""
+
+    RESOLVING = auto()
+    CONNECTING = auto()
+    HANDSHAKE = auto()
+    SENT = auto()
+
+
 class Failure(Exception):
     """Raised where a problem is met, and caught where it is recorded."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: Reason, detail: str, phase: Phase | None = None) -> None:
         self.problem = Problem(reason, clean(detail))
-        self.reason = reason
+        self.reason, self.phase = reason, phase
         super().__init__(self.problem.detail)

@@ -13,6 +13,7 @@ class Tls(Struct, frozen=True):
     key: Path | bytes | None = None
     server_name: str | None = None
     verify: bool = True
+    http2: bool = False  # offer it by ALPN, as gRPC does
 
     def __repr__(self) -> str:
         return f"Tls(verify={self.verify})"  # the rest can be a private key

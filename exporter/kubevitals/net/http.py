@@ -1,25 +1,32 @@
 """HTTP to one server: no redirects, no decompression, a size limit, one deadline for the exchange."""
 
 import asyncio
+import base64
 import contextlib
-import socket
+import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, Self
 
 import aiohttp
 from aiohttp.connector import Connection
 from msgspec import Struct
+from multidict import CIMultiDict
 from yarl import URL
 
 from kubevitals import __version__
 from kubevitals.model import addresses, limits
-from kubevitals.model.reasons import Failure, Reason
+from kubevitals.model.reasons import Failure, Phase, Reason
+from kubevitals.net.dial import Connected, Progress, dial
+from kubevitals.net.excerpt import Excerpt
 from kubevitals.net.failures import classify, silence
-from kubevitals.net.resolver import Resolver
 
 _HEADERS = {"User-Agent": f"kubevitals/{__version__}", "Accept-Encoding": "identity"}
+# Thousands of targets can all answer at once, so each may hold only this much unread data.
+PROBE_BUFFER = 8 * 1024
+_progress: ContextVar[Progress] = ContextVar("progress")
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -43,7 +50,7 @@ class Response(Struct, frozen=True):
 
 
 class _Incoming(aiohttp.ClientResponse):
-    """Notes the certificate early: a short reply has let go of its connection before we see it."""
+    """Notes the certificate early: a short reply has released its connection before the caller sees it."""
 
     certificate: bytes | None = None
 
@@ -54,32 +61,67 @@ class _Incoming(aiohttp.ClientResponse):
         return self
 
 
+class _Connector(aiohttp.BaseConnector):
+    """aiohttp's pool, over connections from `dial`."""
+
+    def __init__(self, proxy: str | None, receive_buffer: int | None) -> None:
+        super().__init__(limit=0, keepalive_timeout=75)
+        self._proxy, self._receive_buffer = proxy, receive_buffer
+
+    async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> Connected:
+        progress, url = _progress.get(), req.proxy or req.url
+        assert url.raw_host and url.port
+        context = None
+        if url.scheme == "https":
+            context = req.ssl if isinstance(req.ssl, ssl.SSLContext) else ssl.create_default_context()
+        protocol = await dial(
+            url.raw_host,
+            url.port,
+            progress,
+            context=context,
+            server_name=(req.server_hostname or url.raw_host).rstrip("."),
+            proxy=None if req.proxy else self._proxy,
+            receive_buffer=self._receive_buffer,
+        )
+        progress.phase = Phase.SENT
+        return protocol
+
+
 class Channel:
     """Connections are kept between requests, and made again after `close`."""
 
-    def __init__(self, url: str, proxy: str | None = None) -> None:
+    def __init__(self, url: str, proxy: str | None = None, *, buffer: int | None = PROBE_BUFFER) -> None:
         self.address = addresses.label(url)
-        self._proxy = proxy
-        # The library's own cache is smaller than our round of targets. This one goes with its target.
+        self._proxy, self._buffer = proxy, buffer
+        # The library's own cache is smaller than one round of targets. This one goes with its target.
         self._parsed = lru_cache(maxsize=1)(URL)
         self._session: aiohttp.ClientSession | None = None
-        self._socket: socket.socket | None = None
         self._under_way: set[Callable[[Failure], None]] = set()
 
-    async def fetch(self, request: Request, timeout: float, limit: int = limits.REPLY_BYTES) -> Response:
+    async def fetch(
+        self, request: Request, timeout: float, keep: re.Pattern[bytes] | None = None
+    ) -> Response:
         """Raises Failure."""
         async with self.stream(request, timeout) as (incoming, _):
-            return await self.read(incoming, limit)
+            return await self.read(incoming, keep=keep)
 
-    async def read(self, incoming: aiohttp.ClientResponse, limit: int = limits.REPLY_BYTES) -> Response:
-        body = bytearray()
+    async def read(
+        self,
+        incoming: aiohttp.ClientResponse,
+        limit: int = limits.REPLY_BYTES,
+        keep: re.Pattern[bytes] | None = None,
+    ) -> Response:
+        """With `keep`, the body is only its start and the later lines that match."""
+        body, size = Excerpt(keep), 0
         while chunk := await incoming.content.readany():
-            body += chunk
-            if len(body) > limit:
+            body.feed(chunk)
+            size += len(chunk)
+            if size > limit:
                 incoming.close()
-                size = f"{limit // limits.MIB} MiB"
-                raise Failure(Reason.REPLY_TOO_LARGE, f"{self.address} sent more than the limit of {size}")
-        return Response(incoming.status, incoming.headers, body, getattr(incoming, "certificate", None))
+                most = f"{limit // limits.MIB} MiB"
+                raise Failure(Reason.REPLY_TOO_LARGE, f"{self.address} sent more than the limit of {most}")
+        certificate = getattr(incoming, "certificate", None)
+        return Response(incoming.status, incoming.headers, body.finish(), certificate)
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -87,95 +129,64 @@ class Channel:
     ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.TimerHandle]]:
         """The reply as it arrives, and the deadline's timer, for a long-lived stream to cancel."""
         overdue: list[Failure] = []
+        progress = Progress(Phase.SENT)  # a kept connection skips the earlier phases
+        _progress.set(progress)
 
         def give_up(failure: Failure) -> None:
             if not overdue:
                 overdue.append(failure)
                 deadline.reschedule(0)
 
-        # The socket is looked at first, because cancelling the request closes it.
-        timer = asyncio.get_running_loop().call_later(timeout, lambda: give_up(self._silence(timeout)))
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(timeout, lambda: give_up(silence(self.address, timeout, progress.phase)))
         self._under_way.add(give_up)
         try:
-            async with asyncio.timeout(None) as deadline:
-                with self._naming_failures():
-                    async with self._send(request) as incoming:
-                        yield incoming, timer
-        except TimeoutError:
-            raise overdue[0] from None
+            async with asyncio.timeout(None) as deadline, self._send(request) as incoming:
+                yield incoming, timer
+        except (aiohttp.ClientError, OSError) as error:
+            raise overdue[0] if overdue else classify(error, self.address, progress.phase) from None
         finally:
             timer.cancel()
             self._under_way.discard(give_up)
 
     def _send(self, request: Request) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         self._session = self._session or self._open()
+        url, headers, forward_to = self._parsed(request.url), request.headers, None
+        if self._proxy and self._proxy.startswith("http") and url.scheme == "http":
+            # Proxies forward plain HTTP, and often refuse CONNECT for it.
+            forward_to = URL(self._proxy)
+            headers = CIMultiDict(headers, **_proxy_login(forward_to))
         return self._session.request(
             request.method,
-            self._parsed(request.url),
-            headers=request.headers,
+            url,
+            headers=headers,
             data=request.body,
             ssl=request.context or True,
             server_hostname=request.server_name,
             allow_redirects=False,
-            proxy=None if self._is_socks else self._proxy,
+            proxy=forward_to,
         )
 
-    @contextlib.contextmanager
-    def _naming_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            from_proxy = type(error).__module__.startswith(("aiohttp_socks", "python_socks"))
-            if from_proxy or isinstance(
-                error, aiohttp.ClientProxyConnectionError | aiohttp.ClientHttpProxyError
-            ):
-                raise Failure(Reason.UNREACHABLE, f"no way to {self.address} through the proxy") from None
-            if isinstance(error, aiohttp.ClientError | OSError):
-                raise classify(error, self.address) from None
-            raise
-
-    @property
-    def _is_socks(self) -> bool:
-        return (self._proxy or "").startswith("socks")
-
     def _open(self) -> aiohttp.ClientSession:
-        connector: aiohttp.BaseConnector
-        if self._proxy and self._is_socks:
-            from aiohttp_socks import ProxyConnector
-
-            connector = ProxyConnector.from_url(self._proxy, limit=0, rdns=True)
-        else:
-            connector = aiohttp.TCPConnector(
-                limit=0,
-                resolver=Resolver(),
-                use_dns_cache=False,
-                keepalive_timeout=75,
-                socket_factory=self._new_socket,
-            )
         return aiohttp.ClientSession(
-            connector=connector,
+            connector=_Connector(self._proxy, self._buffer),
             headers=_HEADERS,
             response_class=_Incoming,
             auto_decompress=False,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
+            read_bufsize=self._buffer or 64 * 1024,
         )
-
-    def _new_socket(self, address: tuple[Any, ...]) -> socket.socket:
-        self._socket = socket.socket(*address[:3])
-        return self._socket
-
-    def _silence(self, seconds: float) -> Failure:
-        connected = False
-        if self._socket and not self._proxy:
-            with contextlib.suppress(OSError):
-                connected = bool(self._socket.getpeername())
-        return silence(self.address, seconds, resolved=bool(self._socket or self._proxy), connected=connected)
 
     async def close(self) -> None:
         # aiohttp would leave them waiting on a connection that no longer exists.
         for give_up in self._under_way:
-            give_up(Failure(Reason.CONNECTION_LOST, f"we gave up on {self.address}"))
-        session, self._session, self._socket = self._session, None, None
+            give_up(Failure(Reason.CONNECTION_LOST, f"kubevitals closed its connection to {self.address}"))
+        session, self._session = self._session, None
         if session:
             await session.close()
+
+
+def _proxy_login(proxy: URL) -> dict[str, str]:
+    login = base64.b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
+    return {"Proxy-Authorization": f"Basic {login}"} if proxy.user else {}

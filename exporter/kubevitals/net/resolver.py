@@ -1,4 +1,4 @@
-"""Name lookups that can hang without holding up other names, or our exit."""
+"""Name lookups that can hang without holding up other names, or the exit of the process."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from aiohttp.abc import AbstractResolver, ResolveResult
+from kubevitals.model import addresses
 
 _under_way: dict[str, Future[list[Any]]] = {}
 
@@ -22,21 +22,13 @@ def _look_up(host: str, result: Future[list[Any]]) -> None:
             del _under_way[host]
 
 
-class Resolver(AbstractResolver):
-    """One daemon thread for each name being looked up. A shared pool would fill with the hung ones."""
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
-    ) -> list[ResolveResult]:
-        if (result := _under_way.get(host)) is None:
-            result = _under_way[host] = Future()
-            result.set_running_or_notify_cancel()  # so that one caller's deadline cancels nobody else
-            threading.Thread(target=_look_up, args=(host, result), daemon=True).start()
-        flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
-        return [
-            ResolveResult(hostname=host, host=address[0], port=port, family=found, proto=proto, flags=flags)
-            for found, _, proto, _, address in await asyncio.wrap_future(result)
-        ]
-
-    async def close(self) -> None:
-        """It holds nothing."""
+async def resolve(host: str, port: int) -> list[Any]:
+    """As getaddrinfo, with one daemon thread for each name. A shared pool would fill with hung lookups."""
+    if addresses.is_ip(host):
+        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+    if (result := _under_way.get(host)) is None:
+        result = _under_way[host] = Future()
+        result.set_running_or_notify_cancel()  # so that one caller's deadline cancels nobody else
+        threading.Thread(target=_look_up, args=(host, result), daemon=True).start()
+    found = await asyncio.wrap_future(result)
+    return [(*kind, (address[0], port, *address[2:])) for *kind, address in found]

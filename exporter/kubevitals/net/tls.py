@@ -1,15 +1,16 @@
 """TLS contexts from PEM that may be replaced on disk at any moment."""
 
-import codecs
 import contextlib
 import logging
 import os
 import ssl
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from kubevitals.model import limits
 from kubevitals.model.reasons import Failure, Reason
@@ -21,23 +22,28 @@ Pems = tuple[bytes | None, bytes | None, bytes | None]  # CA, certificate, key
 
 
 def read_pem(source: Path | bytes | None) -> bytes | None:
+    """PEM is ASCII. The rest, such as a BOM or a comment, is dropped."""
     if isinstance(source, Path):
         with source.open("rb") as file:
             source = file.read(limits.PEM_BYTES)
-    return None if source is None else source.removeprefix(codecs.BOM_UTF8)
+    return None if source is None else source.decode("ascii", "ignore").encode()
 
 
 @contextlib.contextmanager
 def _as_file(pem: bytes) -> Iterator[str]:
-    """OpenSSL wants a path. On Linux the key stays in memory, so a read-only file system will do."""
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as file:
-            file.write(pem)
-            yield f"/proc/self/fd/{file.fileno()}"
-    else:
+    """OpenSSL reads keys only from a path. A pipe keeps the key in memory, and needs no writable folder."""
+    if sys.platform == "win32":
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "pem").write_bytes(pem)
             yield f"{folder}/pem"
+        return
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"):
+        with os.fdopen(writing, "wb", buffering=0) as pipe:
+            os.set_blocking(writing, False)
+            if pipe.write(pem) != len(pem):
+                raise ValueError("it is too large")
+        yield f"/dev/fd/{reading}"
 
 
 def load_pems(context: ssl.SSLContext, pems: Pems) -> None:
@@ -46,21 +52,22 @@ def load_pems(context: ssl.SSLContext, pems: Pems) -> None:
     fault = "the CA is not a whole PEM certificate"
     try:
         if ca is not None:
-            with _as_file(ca) as path:
-                context.load_verify_locations(path)
+            context.load_verify_locations(cadata=ca.decode())
         fault = "the certificate and key are not a matching, unencrypted PEM pair"
         if cert is not None:
-            with _as_file(cert + b"\n" + (key or b"")) as path:
-                context.load_cert_chain(path, password=b"")
-    except ssl.SSLError:
+            with _as_file(cert) as cert_path, _as_file(key or cert) as key_path:
+                context.load_cert_chain(cert_path, key_path, password=b"")
+    except (OSError, ValueError):
         raise ValueError(fault) from None
 
 
-def client_context(pems: Pems, *, verify: bool) -> ssl.SSLContext:
+def _client_context(pems: Pems, tls: Tls) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it rejects many clusters' CAs that Go accepts.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if not verify:
+    if tls.http2:
+        context.set_alpn_protocols(["h2"])
+    if not tls.verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif pems[0] is None:
         context.load_default_certs()
@@ -72,7 +79,7 @@ class TlsSource:
     """Follows the files, and keeps the last good context while they are half-written."""
 
     def __init__(self, tls: Tls) -> None:
-        self._tls = tls
+        self.tls = tls
         self._read_at = -REREAD_SECONDS
         self._context: ssl.SSLContext | None = None
         self._error = ""
@@ -87,11 +94,11 @@ class TlsSource:
         return self._context
 
     def _refresh(self) -> None:
-        parts = (self._tls.ca, self._tls.cert, self._tls.key)
+        parts = (self.tls.ca, self.tls.cert, self.tls.key)
         try:
             pems = (read_pem(parts[0]), read_pem(parts[1]), read_pem(parts[2]))
             if self._context is None or pems != self.pems:
-                self._context, self.pems = client_context(pems, verify=self._tls.verify), pems
+                self._context, self.pems = _client_context(pems, self.tls), pems
             error = ""
         except OSError as cause:
             error = f"cannot read {cause.filename}: {cause.strerror}"
@@ -103,9 +110,12 @@ class TlsSource:
         self._error = error
 
 
-@lru_cache(maxsize=limits.COMPONENTS * 2)
+_in_use: WeakValueDictionary[Tls, TlsSource] = WeakValueDictionary()
+
+
 def tls_source(tls: Tls) -> TlsSource:
-    return TlsSource(tls)
+    """Shared for as long as a caller holds it, so a key leaves memory with its last user."""
+    return _in_use.setdefault(tls, TlsSource(tls))
 
 
 @lru_cache(maxsize=limits.TARGETS)

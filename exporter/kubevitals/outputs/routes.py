@@ -34,6 +34,8 @@ class Routes:
         self._latest, self._own_samples = latest, own_samples
         self._exposition = Exposition()
         self._started = time.monotonic()
+        self._status_of: Snapshot | None = None
+        self._status_json = b""
 
     def table(self) -> list[web.RouteDef]:
         return [
@@ -86,7 +88,10 @@ class Routes:
         return await _send(request, [block.text for block in blocks], headers)
 
     async def _status(self, request: web.Request) -> web.StreamResponse:
-        return await _send_json(request, status_document(self._snapshot()))
+        snapshot = self._snapshot()
+        if self._status_of is not snapshot:
+            self._status_of, self._status_json = snapshot, msgspec.json.encode(status_document(snapshot))
+        return await _send(request, [self._status_json], {"Content-Type": "application/json"})
 
     async def _health(self, request: web.Request) -> web.Response:
         excluded = {

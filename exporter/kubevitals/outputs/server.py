@@ -4,15 +4,19 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from kubevitals.config.errors import ConfigError
-from kubevitals.outputs.gate import Gate
-from kubevitals.outputs.routes import Routes
+from kubevitals.model import limits
+from kubevitals.outputs.routes import OWN_PROBES, Routes
+from kubevitals.outputs.web_auth import WebAuth
 
 IDLE_SECONDS = 120
+PAUSE_SECONDS = 0.002
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 
@@ -26,25 +30,47 @@ def parse_listen_address(address: str) -> tuple[str | None, int]:
     return host.strip("[]") or None, int(port)
 
 
+class _Queue:
+    """Starts one request at a time, with a pause between, so that clients cannot starve the probes."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in OWN_PROBES:
+            await self._turn.acquire()
+            asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._turn.release)
+        return await handler(request)
+
+
+def _accept(server: web.Server) -> web.RequestHandler:
+    """Past the limit the oldest connection goes. Refusing the newest could refuse a liveness probe."""
+    for oldest in server.connections[: -limits.CLIENTS]:
+        if oldest.transport:
+            oldest.transport.abort()
+    return server()
+
+
 @contextlib.asynccontextmanager
 async def listening(address: str, routes: Routes, web_config: Path | None) -> AsyncIterator[None]:
     host, port = parse_listen_address(address)
-    gate = Gate(web_config) if web_config else None
+    auth = WebAuth(web_config) if web_config else None
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
-        response.headers.update(gate.settings.http_server_config.headers if gate else {})
+        response.headers.update(auth.settings.http_server_config.headers if auth else {})
 
-    app = web.Application(middlewares=[gate.admit] if gate else [])
+    app = web.Application(middlewares=[_Queue().admit, *([auth.admit] if auth else [])])
     app.add_routes(routes.table())
     app.on_response_prepare.append(add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, keepalive_timeout=IDLE_SECONDS)
     await runner.setup()
     assert runner.server
     try:
-        tls = gate.listening_context if gate else None
+        tls = auth.listening_context if auth else None
         server = await asyncio.get_running_loop().create_server(
-            runner.server, host, port, ssl=tls, backlog=512
+            partial(_accept, runner.server), host, port, ssl=tls, backlog=limits.CLIENTS
         )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror

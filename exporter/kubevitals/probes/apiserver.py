@@ -8,7 +8,7 @@ from kubevitals.model.observations import HealthReply, Observation
 from kubevitals.model.reasons import Failure, Problem, Reason
 from kubevitals.model.targets import ApiserverTarget
 from kubevitals.probes.base import Surroundings, ThroughApiserver
-from kubevitals.probes.health import read_health
+from kubevitals.probes.health import CHECK_LINES, read_health
 
 READYZ = "/readyz?verbose"
 _OVERRIDES = range(8)
@@ -39,10 +39,10 @@ class ApiserverProbe(ThroughApiserver):
 
     async def _ask(self, path: str, timeout: float) -> Observation:
         try:
-            response = await self._connection.fetch(path, timeout)
+            response = await self._connection.fetch(path, timeout, keep=CHECK_LINES)
             if response.status == 401 and not self._connection.anonymous:
                 # Checking a token can itself need etcd, and most apiservers answer strangers here.
-                without = await self._connection.fetch(path, timeout, with_token=False)
+                without = await self._connection.fetch(path, timeout, with_token=False, keep=CHECK_LINES)
                 response = response if without.status in (401, 403) else without
             return read_health(response)
         except Failure as failure:

@@ -12,7 +12,7 @@ from kubevitals.kube.resources import WireLease, lease_record
 from kubevitals.model import metrics
 from kubevitals.model.observations import CanaryReply, Observation
 from kubevitals.model.plan import Itinerary, Tunnel
-from kubevitals.model.reasons import Failure, Problem, Reason
+from kubevitals.model.reasons import Failure, Phase, Problem, Reason
 from kubevitals.model.states import TUNNEL
 from kubevitals.model.targets import CanaryTarget
 from kubevitals.net.http import Response
@@ -27,6 +27,8 @@ _REFUSED_BY_NODE = re.compile(
     r"rejected: connect failed \(connection refused|dial tcp \S+:10250: connect: connection refused"
     r"|https://([^/ ]+)/.*dial tcp \1: connect: connection refused"
 )
+# The apiserver answers 400 too, without dialling, as when a node's name does not resolve.
+_KUBELET_400 = re.compile(r'^container "[^"]*" in pod "[^"]*" is ')
 
 
 class Outcome(Enum):
@@ -38,15 +40,19 @@ class Outcome(Enum):
 
 
 def outcome_of(response: Response) -> Outcome:
-    status = status_of(response)
+    """Only a reply that the kubelet wrote counts as crossed."""
     if response.status == 200:
         return Outcome.CROSSED
-    if status is None:  # the kubelet's own text, unless a load balancer's
-        ours = {429: Outcome.NO_NEWS, 401: Outcome.BLOCKED, 403: Outcome.BLOCKED}
-        return ours.get(response.status, Outcome.BLOCKED if response.status > 500 else Outcome.CROSSED)
+    status = status_of(response)
+    if status is None:  # the kubelet's own text, or a load balancer's
+        if response.status == 500 and b"[-]" in response.body:
+            return Outcome.CROSSED
+        return Outcome.BLOCKED if response.status in (401, 403) or response.status >= 500 else Outcome.NO_NEWS
     # The apiserver wraps a kubelet's answer about a log, and names the subresource when it does.
     relayed = status.details.kind == "pods/log"
-    if response.status == 400 or (response.status == 404 and relayed):
+    if (response.status == 404 and relayed) or (
+        response.status == 400 and _KUBELET_400.search(status.message)
+    ):
         return Outcome.CROSSED
     if response.status < 500 and not relayed:
         return Outcome.FORBIDDEN if response.status in (401, 403) else Outcome.NO_NEWS
@@ -59,17 +65,19 @@ class CanaryProbe(ThroughApiserver):
         self._crossings = Crossings(random.randrange(2**20))
         self._forbidden: dict[str, tuple[float, str]] = {}  # by method: when, and in what words
         self._itinerary = Itinerary()
+        self._nodes: tuple[str, ...] = ()
         self._clock = ClusterClock()
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         tunnel = self._surroundings.plan().get(TUNNEL)
         itinerary = tunnel.itinerary if isinstance(tunnel, Tunnel) else Itinerary()
-        changed, self._itinerary = itinerary is not self._itinerary, itinerary
+        self._itinerary = itinerary
         obstacles = []
         for method in itinerary.methods:
             nodes = tuple(itinerary.pods) if method == "pod" else itinerary.nodes
             if nodes and not self._is_forbidden(method):
-                if changed:
+                if nodes != self._nodes:  # they also change with the method
+                    self._nodes = nodes
                     self._crossings.keep_only(set(nodes))
                 chosen = self._crossings.next_round(nodes)
                 results = await asyncio.gather(
@@ -118,7 +126,9 @@ class CanaryProbe(ThroughApiserver):
             self._surroundings.observe(metrics.TUNNEL_ROUND_TRIP, time.monotonic() - began)
         elif outcome is Outcome.FORBIDDEN:
             self._forbidden[method] = time.monotonic(), detail
-        elif outcome is not Outcome.NO_NEWS:
+        elif outcome is Outcome.NO_NEWS:
+            self._crossings.not_tried(detail)
+        else:
             stamp = stamp if was_suspect else await self._lease_stamp(node, timeout)
             if stamp is None:  # we may not read it: believe Ready, unless the node itself refused
                 alive = outcome is Outcome.BLOCKED
@@ -133,7 +143,7 @@ class CanaryProbe(ThroughApiserver):
             # The apiserver ignores ?timeout= here. Our hanging up is what ends the request.
             response = await self._connection.fetch(path, timeout)
         except Failure as failure:
-            if failure.reason in (Reason.TIMEOUT, Reason.CONNECTION_LOST):
+            if failure.phase is Phase.SENT:
                 return Outcome.BLOCKED, f"no answer in {timeout:g} s"
             raise
         outcome = outcome_of(response)

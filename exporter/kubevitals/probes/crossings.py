@@ -30,6 +30,7 @@ class Crossings:
         self._crossed_at: float | None = None
         self._rounds = 0
         self._barren_rounds = 0
+        self._not_tried = ""
 
     def keep_only(self, nodes: Collection[str]) -> None:
         self._proven = {node: None for node in self._proven if node in nodes}
@@ -53,6 +54,7 @@ class Crossings:
             anchor = next(reversed(self._proven), None)
             chosen += [*list(self._suspects)[:ROUND], *([anchor] if anchor else [])]
         self._rounds += 1
+        self._not_tried = ""
         self._barren_rounds += 1
         return list(dict.fromkeys(chosen))
 
@@ -63,6 +65,9 @@ class Crossings:
         self._proven.pop(node, None)
         self._proven[node] = None
         self._crossed_at, self._barren_rounds = now, 0
+
+    def not_tried(self, detail: str) -> None:
+        self._not_tried = detail
 
     def failed(self, node: str, detail: str, lease_stamp: float | None, *, assume_alive: bool) -> None:
         """A dead kubelet fails too. Its node is cut off only if the kubelet renews its Lease meanwhile."""
@@ -86,5 +91,6 @@ class Crossings:
             proven=len(self._proven),
             cut_off=tuple(cut_off),
             dead=self.dead,
+            not_tried=self._not_tried,
             doubted=len(self._suspects) - len(cut_off),
         )

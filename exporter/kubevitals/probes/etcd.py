@@ -7,12 +7,13 @@ from typing import Any
 
 import grpc
 from aetcd import rpc
+from msgspec.structs import replace
 
 from kubevitals.model import addresses, limits
 from kubevitals.model.observations import EtcdReply, Member, Observation
 from kubevitals.model.reasons import Failure, Problem, Reason
 from kubevitals.model.targets import EtcdTarget
-from kubevitals.net.greeting import greet
+from kubevitals.net.preflight import tls_preflight
 from kubevitals.net.tls import expiry_of, tls_source
 from kubevitals.probes.base import Surroundings
 
@@ -20,8 +21,9 @@ _ALARM = re.compile(r"alarm:\s*([A-Z]+)")
 _DENIED = (
     grpc.StatusCode.UNAUTHENTICATED,
     grpc.StatusCode.PERMISSION_DENIED,
-    grpc.StatusCode.INVALID_ARGUMENT,
 )
+# etcd gives these under several codes, by version.
+_DENIED_TEXT = re.compile(r"permission denied|user name|user not found|authentication|invalid auth")
 _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),  # or a new channel would inherit the old connection
     ("grpc.enable_http_proxy", 0),
@@ -36,6 +38,8 @@ class EtcdProbe:
         self._address = addresses.label(target.url)
         self._channel: grpc.aio.Channel | None = None
         self._expiry: float | None = None
+        # With --listen-client-http-urls, etcd closes connections that do not offer HTTP/2.
+        self._tls = tls_source(replace(target.tls, http2=True)) if target.tls else None
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         began = time.monotonic()
@@ -50,7 +54,8 @@ class EtcdProbe:
         if isinstance(status, grpc.aio.AioRpcError):
             raise self._failure(status, timeout)
         quorum: bool | None = not isinstance(read, grpc.aio.AioRpcError)
-        if status.isLearner or (not quorum and read.code() in _DENIED):
+        denied = not quorum and _is_denied(read)
+        if status.isLearner or denied:
             quorum = None
         members = () if isinstance(listed, grpc.aio.AioRpcError) else listed.members
         reply = EtcdReply(
@@ -68,19 +73,20 @@ class EtcdProbe:
             members=tuple(Member(m.ID, m.name, tuple(m.clientURLs), m.isLearner) for m in members if m.ID),
         )
         lost = Problem(Reason.NO_QUORUM, f"{self._address} answers, but cannot serve a linearizable read")
-        return Observation(
-            problem=lost if quorum is False else None, reply=reply, certificate_expiry=self._expiry
-        )
+        problem = self._failure(read, timeout).problem if denied else lost if quorum is False else None
+        return Observation(problem=problem, reply=reply, certificate_expiry=self._expiry)
 
     async def _open(self, timeout: float) -> grpc.aio.Channel:
-        url, tls = self._target.url, self._target.tls
-        self._expiry = expiry_of(await greet(url, tls, timeout))
-        address = url.replace("unix://", "unix:") if addresses.is_socket(url) else f"dns:///{self._address}"
+        url, tls = self._target.url, self._tls
+        is_socket = addresses.is_socket(url)
+        name = (tls and tls.tls.server_name) or ("localhost" if is_socket else addresses.split(url)[0])
+        self._expiry = expiry_of(await tls_preflight(url, tls.context() if tls else None, name, timeout))
+        address = f"unix:{addresses.socket_path(url)}" if is_socket else f"dns:///{self._address}"
         if tls is None:
             self._channel = grpc.aio.insecure_channel(address, _OPTIONS)
         else:
-            ca, cert, key = tls_source(tls).pems
-            named = [("grpc.ssl_target_name_override", tls.server_name)] if tls.server_name else []
+            ca, cert, key = tls.pems
+            named = [("grpc.ssl_target_name_override", name)] if tls.tls.server_name or is_socket else []
             credentials = grpc.ssl_channel_credentials(ca, key, cert)
             self._channel = grpc.aio.secure_channel(address, credentials, [*_OPTIONS, *named])
         return self._channel
@@ -91,17 +97,21 @@ class EtcdProbe:
             return Failure(Reason.TIMEOUT, f"{self._address} gave no answer in {timeout:g} s")
         if code is grpc.StatusCode.UNAVAILABLE:
             return Failure(Reason.CONNECTION_LOST, f"{self._address} hung up")
-        reason = (
-            Reason.FORBIDDEN
-            if code in _DENIED or "permission denied" in str(error.details())
-            else Reason.BAD_REPLY
-        )
-        return Failure(reason, f"{self._address} does not give its Status: {error.details()}")
+        if _is_denied(error):
+            needed = "it needs an etcd user with the certificate's name, and the role root"
+            return Failure(
+                Reason.FORBIDDEN, f"{self._address} denies kubevitals ({error.details()}); {needed}"
+            )
+        return Failure(Reason.BAD_REPLY, f"{self._address} does not give its Status: {error.details()}")
 
     async def close(self) -> None:
         channel, self._channel = self._channel, None
         if channel:
             await channel.close(None)
+
+
+def _is_denied(error: grpc.aio.AioRpcError) -> bool:
+    return error.code() in _DENIED or bool(_DENIED_TEXT.search(str(error.details())))
 
 
 async def _call(method: Any, request: object, timeout: float) -> Any:

@@ -19,6 +19,7 @@ from kubevitals.probes.base import Surroundings
 _CHECK = re.compile(
     r"^\[(?:\+\]([\w ./:-]{1,128}) ok|-\]([\w ./:-]{1,128}?) failed\b.*?)\r?$", re.M | re.ASCII
 )
+CHECK_LINES = re.compile(rb"\[[+-]\]")
 
 
 def parse_checks(text: str) -> tuple[tuple[str, bool], ...]:
@@ -55,7 +56,7 @@ class HttpProbe:
         request = Request(
             url=target.url, context=context, server_name=target.tls.server_name if context else None
         )
-        observation = read_health(await self._channel.fetch(request, timeout))
+        observation = read_health(await self._channel.fetch(request, timeout, CHECK_LINES))
         expiry = observation.certificate_expiry
         if expiry and expiry < time.time() and not target.may_be_expired:
             detail = f"the certificate of {self._channel.address} has expired"

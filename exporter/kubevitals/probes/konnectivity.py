@@ -12,13 +12,14 @@ from kubevitals.model.reasons import Failure
 from kubevitals.model.targets import KonnectivityTarget
 from kubevitals.net.http import Channel, Request
 from kubevitals.probes.base import Surroundings
-from kubevitals.probes.health import read_health
+from kubevitals.probes.health import CHECK_LINES, read_health
 
 _PREFIX = "konnectivity_network_proxy_"
 # Newest first: a version that has both spellings keeps the old one only for a while.
 _CONNECTIONS = ("server_ready_backends", "server_ready_backend_connections", "agent_open_server_connections")
 _DIAL_FAILURES = ("server_dial_failure_count", "agent_endpoint_dial_failure_total")
 _WANTED = re.compile(rf"^{_PREFIX}(?:{'|'.join(_CONNECTIONS + _DIAL_FAILURES)})[ {{].*$", re.MULTILINE)
+_KEPT = re.compile(_WANTED.pattern.encode())
 _REASON = re.compile(r"[a-z_]{1,40}")
 _MOST_LINES = 50
 
@@ -49,9 +50,13 @@ class KonnectivityProbe:
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         # Not /healthz, which the pod's own probe asks: it passes with nothing connected.
-        response = await self._channel.fetch(Request(url=f"{self._target.url}/readyz?verbose"), timeout)
+        response = await self._channel.fetch(
+            Request(url=f"{self._target.url}/readyz?verbose"), timeout, CHECK_LINES
+        )
         if response.status == 404:
-            response = await self._channel.fetch(Request(url=f"{self._target.url}/ready"), timeout)
+            response = await self._channel.fetch(
+                Request(url=f"{self._target.url}/ready"), timeout, CHECK_LINES
+            )
         health = read_health(response)
         assert isinstance(health.reply, HealthReply)
         return replace(health, reply=replace(await self._metrics(timeout / 3), checks=health.reply.checks))
@@ -59,7 +64,7 @@ class KonnectivityProbe:
     async def _metrics(self, timeout: float) -> KonnectivityReply:
         for base in filter(None, (self._target.url, self._target.admin_url)):
             with contextlib.suppress(Failure):
-                response = await self._channel.fetch(Request(url=f"{base}/metrics"), timeout)
+                response = await self._channel.fetch(Request(url=f"{base}/metrics"), timeout, _KEPT)
                 if response.status == 200:
                     return parse_metrics(response.text)
         return KonnectivityReply()

@@ -5,7 +5,7 @@ from msgspec import Struct
 from kubevitals.kube.client import decode
 from kubevitals.kube.connection import Rejection, status_of
 from kubevitals.model.observations import Observation, Reply
-from kubevitals.model.reasons import Failure, Problem, Reason
+from kubevitals.model.reasons import Failure, Phase, Problem, Reason
 from kubevitals.model.targets import StoreReadTarget
 from kubevitals.probes.base import Surroundings, ThroughApiserver
 
@@ -28,6 +28,7 @@ class _Group(Struct, rename="camel"):
 class _Resource(Struct):
     name: str
     namespaced: bool
+    verbs: list[str] = []
 
 
 class _Resources(Struct):
@@ -39,19 +40,17 @@ class StoreReadProbe(ThroughApiserver):
         super().__init__(target.server, surroundings)
         self._target = target
         self._api = _WELL_KNOWN.get((target.group, target.resource))
-        self._namespaced = True
+        self._resource, self._namespaced = target.resource, True
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         api = self._api or await self._look_up(timeout)
         scope = f"/namespaces/{self._surroundings.namespace()}" if self._namespaced else ""
         # The apiserver gives up before we do, so that it is the one to say so.
-        path = f"{api}{scope}/{self._target.resource}/{OBJECT_NAME}?timeout={timeout * 2 / 3:.3f}s"
+        path = f"{api}{scope}/{self._resource}/{OBJECT_NAME}?timeout={timeout * 2 / 3:.3f}s"
         try:
             response = await self._connection.fetch(path, timeout)
         except Failure as failure:
-            if failure.reason in (Reason.TIMEOUT, Reason.CONNECTION_LOST) and await self._answers(
-                timeout / 3
-            ):
+            if failure.phase is Phase.SENT and await self._answers(timeout / 3):
                 return self._failed("the apiserver answers, but this read never ends")
             raise
         status = status_of(response)
@@ -81,6 +80,10 @@ class StoreReadProbe(ThroughApiserver):
             preferred = decode(await self._get(f"/apis/{group}", timeout), _Group).preferred_version
             api = f"/apis/{group}/{preferred.version}"
         served = decode(await self._get(api, timeout), _Resources).resources
+        if resource == "*":  # any resource of the group that is stored will do
+            resource = self._resource = min(
+                (each.name for each in served if "watch" in each.verbs), default="*"
+            )
         self._namespaced = any(each.name == resource and each.namespaced for each in served)
         self._api = api
         return api

@@ -41,8 +41,7 @@ def judge_tunnel(tunnel: Tunnel, court: Court) -> Verdict | None:
     paths = _paths_in_use(tunnel, facts)
     replies = [reply for path in paths if (reply := _reply(facts.track(path.target)))]
     obstacle = _obstacle(tunnel, replies, facts)
-    awaited = any(path.target and not facts.track(path.target) for path in paths)
-    if tunnel.type == "direct" and (obstacle or not (worked or replies or awaited)):
+    if tunnel.type == "direct" and obstacle:
         return None
     samples = [metrics.TUNNEL_INFO(1, tunnel.type), *_sync_ages(tunnel, paths, facts)]
     if obstacle:
@@ -129,6 +128,8 @@ def _by_traffic(reply: CanaryReply, track: Track, facts: Facts) -> Finding:
         since = "no request has ever crossed" if age is None else f"no request has crossed for {span(age)}"
         return broken(Problem(Reason.NO_TRAFFIC, f"{since} ({reply.cut_off[0][1]})"), Evidence.APISERVER)
     if reply.crossed_at is None or track.at - reply.crossed_at > PROOF_SECONDS:
+        if reply.not_tried:
+            return unsure(Problem(Reason.TRAFFIC_UNPROVEN, f"the apiserver did not dial: {reply.not_tried}"))
         if (
             not facts.one_shot
             and track.at - (track.failing_since or track.at) < PROOF_SECONDS

@@ -69,7 +69,9 @@ class Keeper:
 
     async def tend(self) -> None:
         idle = uptime() - self._tried_at
-        if idle >= RETRY_SECONDS if self.fault else self.ledger != self._written or idle >= REWRITE_SECONDS:
+        is_lost = self._mode == "on" and not self._file.is_claimed()
+        is_due = self.ledger != self._written or idle >= REWRITE_SECONDS or is_lost
+        if idle >= RETRY_SECONDS if self.fault else is_due:
             self._open()
             await self.write()
 

@@ -27,7 +27,7 @@ class KubeletPoller:
         self.settings = settings
         self.last = Observation()
         self._channel = Channel(settings.kubelet_url)
-        self._tls = settings.kubelet_tls.resolve() if settings.kubelet_tls else Tls()
+        self._tls = tls_source(settings.kubelet_tls.resolve() if settings.kubelet_tls else Tls())
         self._opened_at = time.monotonic()
 
     async def poll(self) -> Problem | None:
@@ -41,8 +41,8 @@ class KubeletPoller:
 
     async def _ask(self) -> Observation:
         url = self.settings.kubelet_url
-        context = tls_source(self._tls).context() if url.lower().startswith("https") else None
-        request = Request(url=url, context=context, server_name=self._tls.server_name if context else None)
+        context = self._tls.context() if url.lower().startswith("https") else None
+        request = Request(url=url, context=context, server_name=self._tls.tls.server_name)
         response = await self._channel.fetch(request, self.settings.timeout)
         seen = read_health(replace(response, certificate=None))  # reading it would load a large library
         said = response.text.strip()

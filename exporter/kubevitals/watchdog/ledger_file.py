@@ -27,10 +27,10 @@ class _Version(Struct):
 def decode_ledger(data: bytes) -> Ledger:
     """Raises ValueError."""
     try:
-        data = data.removeprefix(b"\xef\xbb\xbf")
-        if (version := msgspec.json.decode(data, type=_Version).format) != LEDGER_FORMAT:
+        text = data.decode("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Version).format) != LEDGER_FORMAT:
             raise ValueError(f"it has format {version}, and this release reads {LEDGER_FORMAT}")
-        ledger = msgspec.json.decode(data, type=Ledger)
+        ledger = msgspec.json.decode(text, type=Ledger)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     times = (ledger.boot_offset, *(each for times in ledger.attempts.values() for each in times))
@@ -58,10 +58,18 @@ class LedgerFile:
                 f"the ledger {self.path} is corrupt ({clean(str(error), 200)}); {advice}"
             ) from None
 
+    def is_claimed(self) -> bool:
+        """False again once the folder that was locked has been moved or deleted."""
+        try:
+            return self._lock is not None and os.path.samestat(os.fstat(self._lock), self.path.parent.stat())
+        except OSError:
+            return False
+
     def claim(self) -> None:
         """Two agents on one node, say a pod and a service, would each spend the whole budget."""
-        if self._lock is not None:
+        if self.is_claimed():
             return
+        self.release()
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             lock = os.open(self.path.parent, os.O_RDONLY)
@@ -76,6 +84,7 @@ class LedgerFile:
 
     def save(self, ledger: Ledger) -> None:
         """Whole or not at all, and on the disk before we return: a reboot may be next."""
+        self.claim()
         assert self._lock is not None
         draft = self.path.with_suffix(".new")
         try:

@@ -1,7 +1,8 @@
-"""Keeps the C allocator from holding on to what closed connections have freed."""
+"""Limits and allocator settings of this process."""
 
 import ctypes
 import platform
+import sys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -16,3 +17,16 @@ def map_large_buffers_apart() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 128 * 1024)
         mallopt(_TRIM_THRESHOLD, 2 * 1024 * 1024)  # or each scrape would shrink the heap and grow it again
+
+
+def raise_file_limit() -> int | None:
+    """Each target takes a file, and the usual soft limit is 1,024. Returns the limit now in force."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS refuses an unlimited number.
+    wanted = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return wanted

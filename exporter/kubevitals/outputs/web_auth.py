@@ -18,7 +18,6 @@ from kubevitals.net.tls import REREAD_SECONDS, Pems, load_pems, read_pem
 from kubevitals.outputs.routes import OWN_PROBES
 
 log = logging.getLogger(__name__)
-_VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
 _BCRYPT_BYTES = 72  # it ignores the rest
 _MOST_WAITING = 32  # strangers' guesses queue no deeper than this
 
@@ -33,10 +32,12 @@ def _pems(tls: ServerTls) -> Pems:
 def _handshake(settings: WebSettings) -> object:
     """What is fixed once we listen."""
     tls = settings.tls_server_config
-    return tls and (tls.client_auth_type == "NoClientCert", tls.min_version, tls.max_version)
+    if tls is None:
+        return None
+    return tls.verifies_clients, tls.min_version, tls.max_version, tls.openssl_ciphers, tls.openssl_curve
 
 
-class Gate:
+class WebAuth:
     def __init__(self, path: Path) -> None:
         """Raises ConfigError."""
         self._path = path
@@ -49,12 +50,15 @@ class Gate:
         self._hashing, self._waiting = asyncio.Lock(), 0
         self._load()
         self.listening_context = self._current
+        self._tokens, self._refilled_at = float(self.settings.rate_limit.burst), time.monotonic()
+        if not (self.settings.tls_server_config or self.settings.basic_auth_users):
+            log.warning("%s sets neither TLS nor passwords, so the port is open to anyone", path)
 
-    def _load(self) -> None:
-        settings = read_document(self._path, WebSettings)
+    def _load(self, *, again: bool = False) -> None:
+        settings = read_document(self._path, WebSettings, again=again and self.settings != WebSettings())
         if _handshake(settings) != _handshake(self.settings):
             raise ConfigError(
-                f"{self._path}: switching TLS, its versions or client certificates needs a restart"
+                f"{self._path}: only certificates and passwords can change; the rest of TLS needs a restart"
             )
         if tls := settings.tls_server_config:
             try:
@@ -70,15 +74,23 @@ class Gate:
 
     def _context(self, tls: ServerTls, pems: Pems) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.minimum_version, context.maximum_version = (
-            _VERSIONS[tls.min_version],
-            _VERSIONS[tls.max_version],
-        )
+        only_tls13 = tls.min_version == "TLS13" or (tls.cipher_suites and not tls.openssl_ciphers)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3 if only_tls13 else ssl.TLSVersion.TLSv1_2
+        if tls.max_version == "TLS12":
+            context.maximum_version = ssl.TLSVersion.TLSv1_2
+        if tls.openssl_ciphers:
+            context.set_ciphers(tls.openssl_ciphers)
+        if tls.openssl_curve:
+            context.set_ecdh_curve(tls.openssl_curve)
+        if not tls.prefer_server_cipher_suites:
+            context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
+        if tls.verifies_clients and pems[0] is None:
+            context.load_default_certs(ssl.Purpose.CLIENT_AUTH)
         # A resumed session would outlive the CA that admitted it.
         context.options |= ssl.OP_NO_TICKET
         context.num_tickets = 0
         # The kubelet's probes bring no certificate, so one is demanded for each route, not in the handshake.
-        context.verify_mode = ssl.CERT_NONE if tls.client_auth_type == "NoClientCert" else ssl.CERT_OPTIONAL
+        context.verify_mode = ssl.CERT_OPTIONAL if tls.verifies_clients else ssl.CERT_NONE
         context.sni_callback = self._use_current
         load_pems(context, pems)
         return context
@@ -93,11 +105,7 @@ class Gate:
             return
         self._read_at = time.monotonic()
         try:
-            if not self._path.is_file() or self._path.stat().st_size == 0:
-                raise ConfigError(
-                    f"{self._path} is missing or empty"
-                )  # being rewritten, not a wish for no password
-            self._load()
+            self._load(again=True)
             self._error = ""
         except (ConfigError, OSError) as error:
             if str(error) != self._error:
@@ -108,14 +116,24 @@ class Gate:
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         self._refresh()
         if request.path not in OWN_PROBES:
+            self._check_rate()
             self._check_certificate(request)
             if self.settings.basic_auth_users and not await self._has_password(request):
                 raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="kubevitals"'})
         return await handler(request)
 
+    def _check_rate(self) -> None:
+        limit, now = self.settings.rate_limit, time.monotonic()
+        if limit.interval:
+            self._tokens = min(self._tokens + (now - self._refilled_at) / limit.interval, limit.burst)
+            self._refilled_at = now
+            if self._tokens < 1:
+                raise web.HTTPTooManyRequests()
+            self._tokens -= 1
+
     def _check_certificate(self, request: web.Request) -> None:
         tls = self.settings.tls_server_config
-        if tls is None or tls.client_auth_type == "NoClientCert":
+        if tls is None or not tls.verifies_clients:
             return
         certificate = request.get_extra_info("peercert")
         if not certificate and (
