@@ -1,8 +1,8 @@
-"""Usage: python -m lab fetch | test | demo | run COMMAND..."""
+"""Usage: python -m lab fetch | fetch-vm | test | demo | run COMMAND... | run-installed COMMAND..."""
 
 import sys
 
-from lab import LabError, doorway, packages, programs, sandbox
+from lab import LabError, doorway, packages, programs, sandbox, vm
 
 try:
     match sys.argv[1:]:
@@ -10,6 +10,11 @@ try:
             programs.fetch()
         case ["run", *command] if command:
             sys.exit(sandbox.run(command))
+        case ["run-installed", *command] if command:
+            with packages.installed():
+                sys.exit(sandbox.run(command))
+        case ["fetch-vm"]:
+            vm.make_base()
         case ["test", *arguments]:
             with packages.installed():
                 sys.exit(sandbox.run([sys.executable, "-m", "pytest", *arguments]))

@@ -1,6 +1,5 @@
 """A real Kubernetes control plane, spread over hosts."""
 
-import fcntl
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,6 +37,7 @@ class Shape:
     pods: bool = True
     loopback: bool = False  # bind and name things on 127.0.0.1, as kubeadm does
     quota: int = 2**31
+    etcd_bundle: str | None = None  # a folder of lab.programs; by default 3.5, or else 3.4
     tunnel: str = ""  # "proxy" or "ssh"
     apiserver_flags: Sequence[str] = ()
 
@@ -67,9 +67,7 @@ class Cluster:
         self.heartbeats = Heartbeats(self.api, self.ca.issue("stand-in-kubelet"))
         self._signing_key = self.ca.issue("service-accounts")
         try:
-            # Starting takes every core; two at once would starve the tests that run beside them.
-            with (sandbox.SCRATCH / "boot.lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with sandbox.boot_lock():
                 self._boot()
         except BaseException:
             self.close()
@@ -105,7 +103,15 @@ class Cluster:
         return self.url((living or self.shape.apiservers)[0])
 
     def _start_store(self, name: str, hosts: Sequence[str], port: int, quota: int) -> Etcd:
-        return Etcd(name, [self.host(each) for each in hosts], port, self.etcd_ca, self.etcd_client, quota)
+        return Etcd(
+            name,
+            [self.host(each) for each in hosts],
+            port,
+            self.etcd_ca,
+            self.etcd_client,
+            quota,
+            self.shape.etcd_bundle,
+        )
 
     def etcd_flags(self, *, servers: bool = False, credentials: bool = True) -> list[str]:
         """The flags that the apiserver and kubevitals spell alike."""
@@ -187,14 +193,20 @@ class Cluster:
         address = "127.0.0.1" if loopback else host.ip
         return {"host": address, "port": PORTS[component], "path": path, "scheme": "HTTPS"}
 
-    def kubeconfig_for(self, user: Identity | str, server: str | None = None, namespace: str = "") -> Path:
-        """A kubeconfig for a client certificate or a bearer token."""
+    def kubeconfig_for(
+        self, user: Identity | str, server: str | None = None, namespace: str = "", **keys: object
+    ) -> Path:
+        """A kubeconfig for a client certificate or a bearer token. `keys` go into its cluster."""
         login = (
             {"token": user}
             if isinstance(user, str)
             else {"client-certificate": str(user.cert), "client-key": str(user.key)}
         )
-        cluster = {"server": server or self._living_apiserver(), "certificate-authority": str(self.ca.cert)}
+        cluster: Json = {
+            "server": server or self._living_apiserver(),
+            "certificate-authority": str(self.ca.cert),
+        }
+        cluster |= {key.replace("_", "-"): value for key, value in keys.items()}
         text = json.dumps(
             {
                 "current-context": "lab",

@@ -1,8 +1,10 @@
 """A real etcd cluster with mutual TLS."""
 
 import json
+import shutil
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 from lab import programs
 from lab.network import Host
@@ -13,9 +15,18 @@ from lab.waiting import wait_for
 
 class Etcd:
     def __init__(
-        self, name: str, hosts: Sequence[Host], port: int, ca: Authority, client: Identity, quota: int
+        self,
+        name: str,
+        hosts: Sequence[Host],
+        port: int,
+        ca: Authority,
+        client: Identity,
+        quota: int,
+        bundle: str | None = None,
+        flags: Sequence[str] = (),
     ) -> None:
         self.name, self.port = name, port
+        self._bundle, self._flags = bundle, flags
         self._ca, self._client, self._quota = ca, client, quota
         self.hosts = {host.name: host for host in hosts}
         self.members: dict[str, Process] = {}
@@ -36,7 +47,7 @@ class Etcd:
         own = self._ca.issue(f"{self.name}-{host.name}", host.ip, "127.0.0.1")
         peers = ",".join(f"{name}={self._peer_url(peer)}" for name, peer in self.hosts.items())
         command = [
-            programs.find("etcd"),
+            programs.find("etcd", self._bundle),
             f"--name={host.name}",
             f"--data-dir={host.network.folder}/{self.name}-{host.name}",
             f"--listen-client-urls=https://127.0.0.1:{self.port},{self.url(host)}",
@@ -46,6 +57,7 @@ class Etcd:
             f"--initial-cluster={peers}",
             f"--initial-cluster-state={state}",
             f"--quota-backend-bytes={self._quota}",
+            *self._flags,
         ]
         for side in ("", "peer-"):
             command += [f"--{side}cert-file={own.cert}", f"--{side}key-file={own.key}"]
@@ -81,6 +93,24 @@ class Etcd:
         del self.hosts[name]
         members = json.loads(self._insist("member", "list", "--write-out=json"))["members"]
         self._insist("member", "remove", next(f"{m['ID']:x}" for m in members if m.get("name") == name))
+
+    def snapshot(self) -> Path:
+        (host,) = self.hosts.values()
+        path = host.network.folder / f"{self.name}.snapshot"
+        self._insist("snapshot", "save", str(path))
+        return path
+
+    def restore(self, snapshot: Path) -> None:
+        """Put a store of one member back to a snapshot."""
+        (host,) = self.hosts.values()
+        data, peer = host.network.folder / f"{self.name}-{host.name}", self._peer_url(host)
+        self.members[host.name].kill()
+        shutil.rmtree(data)
+        flags = [f"--name={host.name}", f"--data-dir={data}", f"--initial-cluster={host.name}={peer}"]
+        command = [programs.find("etcdctl"), "snapshot", "restore", str(snapshot), *flags]
+        subprocess.run([*command, f"--initial-advertise-peer-urls={peer}"], check=True, capture_output=True)
+        self.members[host.name].mend()
+        self.wait_until_up()
 
     def fill(self) -> None:
         """Write until the quota is passed and etcd raises NOSPACE."""

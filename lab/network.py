@@ -1,11 +1,12 @@
 """Hosts as network namespaces on one bridge, with no route out."""
 
+import contextlib
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -64,6 +65,9 @@ class Network:
         self._processes.append(process)
         return process
 
+    def route(self, subnet: str, host: "Host") -> None:
+        _ip(f"route add {subnet} via {host.ip}")
+
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -84,15 +88,19 @@ class Network:
 
 
 class Host:
-    def __init__(self, network: Network, name: str, number: int) -> None:
+    def __init__(self, network: Network, name: str, number: int, first_id: int | None = None) -> None:
+        """With `first_id`, its namespaces belong to a user namespace whose root is that user."""
         self.network = network
         self.name = name
         self.ip = f"198.18.{network.number}.{number}"
         self._link = f"v{network.number}-{number}"
         self.connected = True
         hold = f"import os, socket; socket.sethostname({name!r}); os.execlp('sleep', 'sleep', 'infinity')"
-        holder = network.start(name, ["unshare", "--net", "--uts", sys.executable, "-Sc", hold])
+        user = ["--user", "--keep-caps"] if first_id else []
+        holder = network.start(name, ["unshare", *user, "--net", "--uts", sys.executable, "-Sc", hold])
         wait_for(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n", name, step=0.02)
+        for table in ("uid_map", "gid_map") if first_id else ():
+            Path(f"/proc/{holder.pid}/{table}").write_text(f"0 {first_id} 65536")
         self.enter = ["nsenter", f"--target={holder.pid}", "--net", "--uts"]
         _ip(f"link add {self._link} type veth peer name eth0 netns {holder.pid}")
         _ip(f"link set {self._link} master {network.bridge} up")
@@ -120,6 +128,18 @@ class Host:
     def block(self, other: "Host") -> None:
         """Drop what this host sends to one other, as a firewall would."""
         _ip(f"route add blackhole {other.ip}", self.enter)
+
+    @contextlib.contextmanager
+    def firewall(self, *ports: int, sender: str = "0.0.0.0/0") -> Iterator[None]:
+        """Drop the packets that come to these ports of this host."""
+        nft, table = [*self.enter, programs.find("nft")], f"ip ports{ports[0]}"
+        rule = f"ip saddr {sender} tcp dport {{ {', '.join(map(str, ports))} }} drop"
+        chain = f"chain input {{ type filter hook input priority 0; {rule}; }}"
+        subprocess.run([*nft, f"table {table} {{ {chain}; }}"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([*nft, f"delete table {table}"], check=True)
 
     def unblock(self, other: "Host") -> None:
         _ip(f"route del blackhole {other.ip}", self.enter)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from lab import ROOT
+from lab import ROOT, programs
 from lab.programs import MissingProgram
 
 VARIABLE = "LAB_PACKAGES"
@@ -16,7 +16,7 @@ VARIABLE = "LAB_PACKAGES"
 
 @contextlib.contextmanager
 def installed() -> Iterator[None]:
-    """Two clean environments outside the checkout: one from a wheel, one from the last commit."""
+    """Clean environments outside the checkout: from a wheel, from the last commit, and for the image."""
 
     def uv(*arguments: object) -> None:
         subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True, cwd=folder)
@@ -30,6 +30,8 @@ def installed() -> Iterator[None]:
         for name, source in sources.items():
             uv("venv", "--python", sys.executable, name)
             uv("pip", "install", "--python", name, "--constraint", ROOT / "requirements.txt", source)
+        image = ["--python", programs.find("python", "python"), "--target", "image", "--compile-bytecode"]
+        uv("pip", "install", *image, "--constraint", ROOT / "requirements.txt", sources["wheel"])
         os.environ[VARIABLE] = folder
         yield
 

@@ -1,6 +1,7 @@
 """Finds the real programs that the lab runs, and fetches them into the checkout's cache."""
 
 import asyncio
+import contextlib
 import os
 import re
 import shutil
@@ -8,12 +9,17 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
 from lab import CACHE, LabError
 
 KUBERNETES = {"1.21": "1.21.2", "1.32": "1.32.2", "1.34": "1.34.3"}
 CONDA = {
-    "tools": ["etcd=3.4.16", "kubernetes-client=1.34.3", "kubernetes-helm=3", "actionlint", "openssh"],
+    "tools": ["kubernetes-client=1.34.3", "kubernetes-helm=3", "actionlint", "openssh"],
+    "etcd-3.4": ["etcd=3.4.16"],
+    "pods": ["cni-plugins", "coredns"],
+    "python": ["python=3.13"],  # the Dockerfile's version
     # python-dbusmock needs these compiled bindings, so it gets a Python of its own.
     "dbus": ["python=3.11", "dbus", "dbus-python", "pygobject"],
     **{
@@ -30,7 +36,16 @@ DEBIAN = {
     "prometheus-blackbox-exporter": "prometheus-blackbox-exporter",
     "containerd": "containerd",
     "faketime": "faketime",
+    "runc": "runc",
+    "nft": "nftables",
 }
+# Later Debian suites, whose Go programs run on any Debian or Ubuntu: folder in the cache -> suite, packages.
+LATER = {
+    "etcd-3.5": ("trixie", ["etcd-server", "etcd-client"]),
+    "victoria-metrics": ("trixie", ["victoria-metrics"]),
+    "newest": ("sid", ["etcd-server", "prometheus", "promtool"]),
+}
+NOT_FETCHED = ("chromium", "systemd-analyze", "debootstrap", "qemu-system-x86_64", "mke2fs")
 UNPACKED = CACHE / "debian"
 DBUSMOCK = CACHE / "dbusmock"
 
@@ -42,7 +57,8 @@ class MissingProgram(LabError):
 def search_path() -> str:
     """Our pinned programs first, then the machine's, then those unpacked from its packages."""
     unpacked = [UNPACKED / folder for folder in ("usr/bin", "usr/sbin", "bin", "sbin")]
-    folders = [CACHE / "tools/bin", os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin", *unpacked]
+    pinned = [CACHE / folder / "bin" for folder in ("tools", "etcd-3.5", "etcd-3.4")]
+    folders = [*pinned, os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin", *unpacked]
     return os.pathsep.join(map(str, folders))
 
 
@@ -53,10 +69,11 @@ def library_path() -> str:
 
 
 def find(program: str, bundle: str | None = None) -> str:
-    """The full path of a program; from one key of CONDA, such as a Kubernetes release, if that is given."""
+    """The full path of a program; from one key of CONDA or LATER, if that is given."""
     path = shutil.which(program, path=str(CACHE / bundle / "bin") if bundle else search_path())
     if path is None:
-        raise MissingProgram(f"{program} is missing: run `make programs`, or install it on PATH")
+        remedy = "install it with your package manager" if program in NOT_FETCHED else "run `make programs`"
+        raise MissingProgram(f"{program} is missing: {remedy}")
     return path
 
 
@@ -76,6 +93,7 @@ def fetch() -> None:
         stamp = CACHE / name / ".fetched"
         if not stamp.exists() or stamp.read_text() != str(specs):
             print(f"Fetching {', '.join(specs)} from conda-forge", flush=True)
+            shutil.rmtree(CACHE / name, ignore_errors=True)
             asyncio.run(_install_conda(name, specs))
             stamp.write_text(str(specs))
     if not DBUSMOCK.exists():
@@ -84,6 +102,9 @@ def fetch() -> None:
     missing = {package for name, package in DEBIAN.items() if not shutil.which(name, path=search_path())}
     if missing:
         _unpack_debian(sorted(missing))
+    for name, (suite, packages) in LATER.items():
+        if not (CACHE / name / "bin").exists():
+            _unpack_from_suite(CACHE / name, suite, packages)
 
 
 async def _install_conda(name: str, specs: list[str]) -> None:
@@ -93,21 +114,56 @@ async def _install_conda(name: str, specs: list[str]) -> None:
     await rattler.install(records, target_prefix=CACHE / name, show_progress=True)
 
 
+@contextlib.contextmanager
+def _private_apt(folder: Path, *options: str) -> Iterator[list[str]]:
+    """An apt-get with its own lists. What it downloads is unpacked into `folder`, which needs no root."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        Path("lists/partial").mkdir(parents=True)
+        settings = (f"Dir::State::Lists={scratch}/lists", f"Dir::Cache={scratch}", "APT::Sandbox::User=root")
+        yield ["apt-get", "--quiet", *(f"--option={each}" for each in (*settings, *options))]
+        for archive in Path(scratch).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", archive, folder], check=True)
+
+
 def _unpack_debian(packages: list[str]) -> None:
-    """Unpacking needs no root and, unlike installing, starts no service on this machine."""
+    """Unpacking, unlike installing, starts no service on this machine."""
     if not shutil.which("apt-get"):
         print(f"Install {', '.join(packages)} with your package manager; tests that need them are skipped.")
         return
     print(f"Fetching {', '.join(packages)} with apt-get download", flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        os.makedirs(f"{scratch}/lists/partial")  # noqa: PTH103
-        apt = ["apt-get", "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
-        apt += ["-o", "APT::Sandbox::User=root"]
+    with _private_apt(UNPACKED) as apt:
         subprocess.run([*apt, "update"], check=True)
         simulation = [*apt, "--simulate", "--no-install-recommends", "install", *packages]
         plan = subprocess.run(simulation, check=True, capture_output=True, text=True).stdout
         needed = {*packages, *re.findall(r"^Inst (\S+) \(", plan, re.MULTILINE)}
-        subprocess.run([*apt, "download", *needed], check=True, cwd=scratch)
-        for archive in os.scandir(scratch):
-            if archive.name.endswith(".deb"):
-                subprocess.run(["dpkg-deb", "--extract", archive.path, UNPACKED], check=True)
+        subprocess.run([*apt, "download", *needed], check=True)
+
+
+def debian_mirror() -> str | None:
+    """The mirror that this machine uses, if it runs Debian."""
+    if not shutil.which("apt-get"):
+        return None
+    command = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    found = subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
+    return next((uri for uri in found if uri.endswith("/debian/")), None)
+
+
+def _unpack_from_suite(folder: Path, suite: str, packages: list[str]) -> None:
+    if (mirror := debian_mirror()) is None:
+        print(f"{', '.join(packages)} come from a Debian mirror; tests that need them are skipped.")
+        return
+    print(f"Fetching {', '.join(packages)} from Debian {suite}", flush=True)
+    with tempfile.NamedTemporaryFile("w", suffix=".list") as sources:
+        sources.write(
+            f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main\n"
+        )
+        sources.flush()
+        options = (
+            f"Dir::Etc::SourceList={sources.name}",
+            "Dir::Etc::SourceParts=-",
+            "Dir::State::Status=/dev/null",
+        )
+        with _private_apt(folder, *options) as apt:
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "download", *packages], check=True)
+    (folder / "bin").symlink_to("usr/bin")

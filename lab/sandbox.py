@@ -4,11 +4,14 @@ Everything that the lab makes lives in them, so the kernel removes it all howeve
 They also hide this machine's network, init, system bus, kernel settings and kubeconfig.
 """
 
+import contextlib
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from lab import LabError, programs
@@ -24,6 +27,14 @@ ADVICE = (
 
 def is_inside() -> bool:
     return os.environ.get(MARKER) == "1"
+
+
+@contextlib.contextmanager
+def boot_lock() -> Iterator[None]:
+    """Starting a cluster takes every core; two at once would starve the tests that run beside them."""
+    with (SCRATCH / "boot.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def run(command: list[str]) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import resource
 import ssl
 import sys
 
@@ -50,20 +51,48 @@ async def connect_proxy(address: str, cert: str = "", key: str = "") -> None:
     await (await asyncio.start_server(relay, host, int(port), ssl=context)).serve_forever()
 
 
-async def socks_proxy(port: str) -> None:
-    """SOCKS5 on loopback, to IPv4 addresses, with no password."""
+async def socks_proxy(address: str) -> None:
+    """SOCKS5 on `host:port`, to names and IPv4 addresses, with no password."""
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(OSError, EOFError):
+        with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
             await reader.readexactly((await reader.readexactly(2))[1])
             writer.write(b"\5\0")
-            request = await reader.readexactly(10)
-            host = ".".join(map(str, request[4:8]))
-            far_reader, far_writer = await asyncio.open_connection(host, int.from_bytes(request[8:]))
+            if (await reader.readexactly(4))[3] == 3:
+                host = (await reader.readexactly((await reader.readexactly(1))[0])).decode()
+            else:
+                host = ".".join(map(str, await reader.readexactly(4)))
+            port = int.from_bytes(await reader.readexactly(2))
+            print("CONNECT", f"{host}:{port}", flush=True)
+            try:
+                far_reader, far_writer = await asyncio.open_connection(host, port)
+            except OSError as error:
+                writer.write(
+                    bytes([5, 5 if isinstance(error, ConnectionRefusedError) else 4, 0, 1]) + bytes(6)
+                )
+                return
             writer.write(b"\5\0\0\1" + bytes(6))
             await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
 
-    await (await asyncio.start_server(relay, "127.0.0.1", int(port))).serve_forever()
+    host, _, port = address.rpartition(":")
+    await (await asyncio.start_server(relay, host, int(port))).serve_forever()
+
+
+async def flood(port: str, size: str) -> None:
+    """Answers every request on loopback with this many bytes."""
+    body = b"x" * 99 + b"\n"
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
+            while await reader.readuntil(b"\r\n\r\n"):
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(whole))
+                for start in range(0, len(whole), 65536):
+                    writer.write(whole[start : start + 65536])
+                    await writer.drain()
+
+    whole = memoryview(body * (int(size) // len(body)))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    await (await asyncio.start_server(answer, "127.0.0.1", int(port), backlog=4096)).serve_forever()
 
 
 def command(name: str, *arguments: object) -> list[object]:

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import uvloop
 from hypothesis import HealthCheck, settings
 
 from lab.programs import MissingProgram
@@ -10,6 +11,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_asyncio_loop_factories(config, item):
+    """The loop that the program itself runs on."""
+    return {"uvloop": uvloop.new_event_loop}
 
 
 @pytest.fixture(autouse=True)

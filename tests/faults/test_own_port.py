@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import ssl
 
 import bcrypt
@@ -91,18 +92,13 @@ def test_renewed_certificate_and_client_ca_are_picked_up_but_not_half_of_one(gua
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("tls_server_config: {cert_file: a, key_file: b, cipher_suites: [x]}", "cipher_suites: unknown key"),
-        ("rate_limit: {burst: 1}", "rate_limit: unknown key"),
-        (
-            "tls_server_config: {cert_file: a, key_file: b, client_auth_type: RequestClientCert}",
-            "is not supported",
-        ),
+        ("tls_server_config: {cert_file: a, key_file: b, cipher_suites: [x]}", "X is not supported"),
+        ("tls_server_config: {cert: a, key: b, client_auth_type: RequireAnyClientCert}", "is not supported"),
         (
             "tls_server_config: {cert_file: a, key_file: b, client_ca_file: c}",
             "client_auth_type that verifies",
         ),
         ("tls_server_config: {cert_file: a, key_file: b}", "cannot read"),
-        ("http_server_config: {http2: true}", "http2 is not supported"),
         ("basic_auth_users: {me: s3cret}", "must be a bcrypt hash"),
         ("basic_auth_users: {me: }", "must be a bcrypt hash"),
     ],
@@ -117,3 +113,51 @@ def test_what_we_do_not_support_is_an_error(tmp_path, text, complaint):
     assert (result.returncode, complaint in result.stderr, "s3cret" in result.stderr) == (64, True, False), (
         result.stderr
     )
+
+
+def negotiated(exporter, ca, ciphers="DEFAULT", curve=None):
+    context = ssl.create_default_context(cafile=ca.cert)
+    context.set_ciphers(ciphers)
+    if curve:
+        context.set_ecdh_curve(curve)
+    with socket.create_connection(exporter.address.split(":")) as plain:
+        try:
+            return context.wrap_socket(plain, server_hostname="127.0.0.1").cipher()[0]
+        except OSError:
+            return None
+
+
+def test_cipher_suites_are_honoured(guarded):
+    suites = ["TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384", "TLS_AES_128_GCM_SHA256"]
+    tls = {"cipher_suites": suites, "max_version": "TLS12", "prefer_server_cipher_suites": False}
+    exporter, ca = guarded(
+        {**tls, "client_auth_type": "VerifyClientCertIfGiven"}, http_server_config={"http2": True}
+    )
+
+    assert negotiated(exporter, ca) == "ECDHE-ECDSA-AES256-GCM-SHA384"
+    assert negotiated(exporter, ca, "ECDHE-ECDSA-AES128-GCM-SHA256") is None
+
+
+def test_curves_and_the_rate_limit_are_honoured(guarded):
+    tls = {
+        "min_version": "TLS13",
+        "curve_preferences": ["CurveP521"],
+        "client_auth_type": "RequestClientCert",
+    }
+    exporter, ca = guarded(tls, rate_limit={"interval": "1h", "burst": 2})
+
+    assert [bool(negotiated(exporter, ca, curve=curve)) for curve in ("secp521r1", "secp384r1")] == [
+        True,
+        False,
+    ]
+    paths = ["/metrics"] * 3 + ["/-/healthy"]
+    assert [get(exporter, path, ca) for path in paths] == [200, 200, 429, 200]
+
+
+def test_web_config_that_guards_nothing_is_a_warning(tmp_path):
+    (tmp_path / "web.yaml").write_text("")
+    with Network() as network:
+        exporter = Exporter(network, SOMETHING, f"--web.config.file={tmp_path}/web.yaml")
+
+        wait_for(lambda: exporter.get("/metrics").is_success)
+        assert "the port is open to anyone" in exporter.process.output()

@@ -11,7 +11,7 @@ from kubevitals.kube.kubeconfig import Access
 from kubevitals.kube.logins import StaticLogin
 from kubevitals.kube.resources import RESOURCES
 from kubevitals.kube.watch import PAGE_SIZE, Pace, Watch
-from kubevitals.model.objects import NODES
+from kubevitals.model.objects import NODES, Query
 from kubevitals.model.targets import Tls
 from lab.fake_apiserver import FakeApiserver, answering, streaming
 from tests.support.eventually import eventually
@@ -30,14 +30,15 @@ async def watching():
         client = Client(Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None)))
         tasks = []
 
-        def start(*handlers, silence=70):
+        def start(*handlers, silence=70, query=NODES):
             api.watches.extend(handlers)
-            watch = Watch(client, NODES, RESOURCES["nodes"], Pace(silence=silence))
-            tasks.append(asyncio.create_task(watch.run()))
+            watch = Watch(client, query, RESOURCES[query.resource], Pace(silence=silence))
+            tasks.append(asyncio.create_task(watch.run(), name="watch"))
             return watch
 
         yield api, start
-        tasks[0].cancel()
+        for task in tasks:
+            task.cancel()
         await client.close()
 
 
@@ -107,3 +108,46 @@ async def test_silent_stream_is_left_and_resumed_from_its_last_bookmark(watching
 
     await eventually(lambda: "missed" in watch.items)
     assert asked(api)[:3] == ["list", "1", "7"]
+
+
+async def test_list_that_fails_disturbs_no_other_watch(watching):
+    api, start = watching
+    sound = start(streaming(added("first")))
+    await eventually(lambda: "first" in sound.items)
+    failures = []
+
+    async def fail(request):
+        failures.append(request)
+        return await answering(500)(request)
+
+    api.instead["/pods"] = fail
+    start(query=Query("pods", "kube-system"))
+
+    await eventually(lambda: len(failures) > 3)
+    assert asked(api) == ["list", "1"]
+
+
+async def test_403_after_a_long_outage_is_retried_soon(watching, monkeypatch):
+    _, start = watching
+    waits, sleep = [], asyncio.sleep
+    watch = start(answering(503), answering(403), streaming(added("back")))
+
+    async def skip(seconds):
+        if asyncio.current_task().get_name() == "watch":
+            waits.append(seconds)
+            watch._failing_since -= 150
+        await sleep(min(seconds, 0.02))
+
+    monkeypatch.setattr(asyncio, "sleep", skip)
+
+    await eventually(lambda: "back" in watch.items)
+    assert 0 < max(waits) <= 5
+
+
+async def test_stream_that_never_sent_a_bookmark_is_not_resumed(watching):
+    api, start = watching
+
+    watch = start(streaming(), streaming(added("late")), silence=0.5)
+
+    await eventually(lambda: "late" in watch.items)
+    assert asked(api)[:4] == ["list", "1", "list", "1"]

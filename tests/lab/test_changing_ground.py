@@ -1,9 +1,6 @@
 """Apiservers, credentials and the clock change under a running exporter."""
 
 import shutil
-import socket
-import ssl
-import threading
 from pathlib import Path
 
 import pytest
@@ -121,43 +118,6 @@ def test_wall_clock_jumping_an_hour_either_way_changes_no_verdict(cluster, serve
 
     assert exporter.status().document["changes"] == []
     assert all(0 <= age < 600 for age in exporter.values("watch_age_seconds"))
-
-
-def test_labelled_pod_with_a_kubelets_certificate_receives_no_credential(cluster, serve):
-    ip = cluster.network.ip
-    identity = cluster.ca.issue("system:node:evil", ip, "evil")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(identity.cert, identity.key)
-    context.load_verify_locations(cluster.ca.cert)
-    context.verify_mode = ssl.CERT_OPTIONAL
-    listener, visits = socket.create_server((ip, 0)), []
-
-    def listen():
-        while True:
-            client, _ = listener.accept()
-            try:
-                with context.wrap_socket(client, server_side=True) as secured:
-                    visits.append((secured.getpeercert(), secured.recv(65536)))
-                    secured.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
-            except OSError:
-                visits.append((None, b""))
-
-    threading.Thread(target=listen, daemon=True).start()
-    probe = {"livenessProbe": {"httpGet": {"port": listener.getsockname()[1], "scheme": "HTTPS"}}}
-    pods = [
-        objects.create_pod(cluster.api, f"evil-{name}", "cp1", ip, {"component": name}, probe)
-        for name in ("kube-apiserver", "kube-scheduler")
-    ]
-
-    for user in (cluster.admin, cluster.token_for("precious", ALL_RIGHTS)):
-        exporter = serve(kubeconfig=cluster.kubeconfig_for(user))
-        status = exporter.until_healthy()
-        assert "cannot verify" in status.replicas("kube-apiserver", "message")["evil-kube-apiserver"]
-
-    for pod in pods:
-        cluster.api.delete(pod)
-    assert any(b"GET" in request for _, request in visits)  # as a scheduler it is asked, with nothing
-    assert not [each for each in visits if each[0] or b"authorization" in each[1].lower()]
 
 
 def test_apiserver_in_our_kubeconfig_gone_for_good_while_another_lives(cluster, serve):

@@ -1,19 +1,14 @@
-"""The package as users install it, and kubeconfigs as kubectl reads them."""
+"""The package as users install it, and login plugins over time."""
 
-import base64
 import json
-import os
-import shutil
-import socket
 import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lab import packages, programs, standins
+from lab import packages, programs
 from lab.cluster import ALL_RIGHTS, minimal
 from lab.exporter import Exporter, check, run
-from lab.network import free_port
 from lab.waiting import wait_for
 
 SHAPE = minimal()
@@ -52,81 +47,6 @@ def kubeconfig(path, cluster, user, **overrides):
     return path
 
 
-def assert_both_get_in(files, *flags):
-    env = {**os.environ, "KUBECONFIG": os.pathsep.join(map(str, files))}
-    theirs = run("get", "nodes", *flags, command=[programs.find("kubectl")], env=env)
-    assert theirs.returncode == 0, theirs.stderr
-    ours = check(*flags, env=env)
-    assert (ours.exit_status, ours.document["nodes"]["message"]) == (0, "1 of 1 Ready"), ours
-
-
-def embedded(path):
-    return base64.b64encode(path.read_bytes()).decode()
-
-
-def test_embedded_and_relative_certificates_and_token_files(cluster, token, tmp_path):
-    inline = {
-        "client-certificate-data": embedded(cluster.admin.cert),
-        "client-key-data": embedded(cluster.admin.key),
-    }
-    authority = {"certificate-authority": None, "certificate-authority-data": embedded(cluster.ca.cert)}
-    assert_both_get_in([kubeconfig(tmp_path / "inline", cluster, inline, **authority)])
-
-    shutil.copy(cluster.ca.cert, tmp_path / "ca")
-    (tmp_path / "token").write_text(f"{token}\n")
-    relative = kubeconfig(
-        tmp_path / "sub" / "config", cluster, {"tokenFile": "../token"}, **{"certificate-authority": "../ca"}
-    )
-    assert_both_get_in([relative])
-
-
-def test_first_file_wins_and_context_chooses(cluster, token, tmp_path):
-    good, bad = (
-        kubeconfig(tmp_path / "good", cluster, {"token": token}),
-        kubeconfig(tmp_path / "bad", cluster, {"token": "no"}),
-    )
-    bad.write_text(bad.read_text().replace('"current-context": "c"', '"current-context": "missing"'))
-    (tmp_path / "choice").write_text("current-context: missing")
-
-    assert_both_get_in([tmp_path / "absent", good, bad])
-    assert_both_get_in([tmp_path / "choice", good], "--context=c")
-    refused = run("check", env={**os.environ, "KUBECONFIG": f"{bad}:{good}"})
-    assert (refused.returncode, "there is no context 'missing'" in refused.stderr) == (64, True)
-
-
-def test_tls_server_name_and_proxy_url(cluster, token, tmp_path):
-    # Through the proxy, 127.0.0.2 is the apiserver's host; its certificate does not name that address.
-    host = cluster.host("cp1")
-    proxy = host.start("proxy", standins.command("connect_proxy", f"{host.ip}:3128"))
-    route = {"server": "https://127.0.0.2:6443", "proxy-url": f"http://{host.ip}:3128"}
-    path = kubeconfig(tmp_path / "config", cluster, {"token": token}, **route)
-    wait_for(lambda: check(f"--kubeconfig={path}")["kube-apiserver"]["reason"] == "tls_error")
-
-    assert_both_get_in(
-        [
-            kubeconfig(
-                path, cluster, {"token": token}, **route, **{"tls-server-name": "kubernetes.default.svc"}
-            )
-        ]
-    )
-    proxy.kill()
-    assert check(f"--kubeconfig={path}").exit_status == 3
-
-
-def test_socks_proxy_url(cluster, token, tmp_path):
-    port = free_port()
-    cluster.network.start("socks", standins.command("socks_proxy", port))
-    wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
-
-    assert_both_get_in(
-        [
-            kubeconfig(
-                tmp_path / "config", cluster, {"token": token}, **{"proxy-url": f"socks5://127.0.0.1:{port}"}
-            )
-        ]
-    )
-
-
 def plugin(folder, status):
     (folder / "status").write_text(json.dumps(status))
     script = f"""#!{sys.executable}
@@ -139,15 +59,6 @@ print(json.dumps({{**asked, "status": json.load(open("{folder}/status"))}}))
     (folder / "login").chmod(0o755)
     own = {"command": "./login", "env": [{"name": "GREETING", "value": "x"}], "interactiveMode": "Never"}
     return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", **own}}
-
-
-def test_exec_plugin_may_issue_a_certificate(cluster, tmp_path):
-    status = {
-        "clientCertificateData": cluster.admin.cert.read_text(),
-        "clientKeyData": cluster.admin.key.read_text(),
-    }
-
-    assert_both_get_in([kubeconfig(tmp_path / "config", cluster, plugin(tmp_path, status))])
 
 
 def test_exec_plugin_runs_once_and_again_when_its_token_expires(cluster, token, tmp_path):

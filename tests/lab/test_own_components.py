@@ -81,3 +81,29 @@ def test_sighup_reloads_a_good_file_and_keeps_the_old_settings_for_a_bad_one(ser
     assert "intervall: unknown key; did you mean interval?" in exporter.process.output()
     assert exporter.status().states["kube-scheduler"] == "unhealthy"
     assert exporter.process.terminate() == 0
+
+
+def test_objects_that_an_etcd_restore_removed_are_dropped(cluster, serve):
+    snapshot = cluster.etcd.snapshot()
+    objects.create_node(cluster.api, "newer", "198.18.255.3")
+    for _ in range(20):
+        objects.flap(cluster.api, "newer")
+    exporter = serve()
+    exporter.until(lambda status: status.document["nodes"].get("total") == 2)
+
+    cluster.apiservers["cp1"].kill()
+    cluster.etcd.restore(snapshot)
+    cluster.mend()
+
+    exporter.until(lambda status: status.document["nodes"].get("total") == 1, 60)
+
+
+def test_node_whose_address_the_apiserver_refuses_proves_no_tunnel_and_hides_none(cluster, serve):
+    addresses = cluster.api.get(f"{objects.NODES}/cp1")["status"]["addresses"]
+    local = [{"type": "InternalIP", "address": "127.0.0.1"}]
+    cluster.api.patch(f"{objects.NODES}/cp1/status", {"status": {"addresses": local}})
+
+    status = serve().expect({"tunnel": "unknown"}, lambda now: now["tunnel"]["reason"] == "traffic_unproven")
+
+    cluster.api.patch(f"{objects.NODES}/cp1/status", {"status": {"addresses": addresses}})
+    assert "HTTP 400" in status["tunnel"]["message"]

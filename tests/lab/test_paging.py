@@ -10,7 +10,7 @@ from lab.exporter import Exporter
 from lab.monitoring import Alertmanager, Prometheus, Webhook
 from lab.waiting import holds_for, wait_for
 
-SHAPE = minimal(etcd=["cp1", "cp2", "cp3"], events=["ev1"], schedulers=["cp1"])
+SHAPE = minimal(etcd=["cp1", "cp2", "cp3"], events=["ev1"], schedulers=["cp1"], etcd_bundle="etcd-3.4")
 QUICK = {"interval": "1s", "startup_grace": "1s"}
 SHORTER = {"EtcdStoreDown": 3, "APIServerDown": 8, "ComponentDown": 8, "recovery_seconds": 60}
 

@@ -260,3 +260,13 @@ def test_off_and_dry_run_change_nothing(cluster, new_node, mode):
     assert (node.systemd.calls, node.events(), node.state_dir.exists()) == ([], [], False)
     assert node.get()["metadata"]["resourceVersion"] == version
     assert cluster.api.request("GET", LEASE).status_code == 404
+
+
+def test_state_dir_that_was_moved_away_is_made_again(new_node):
+    node = new_node().start()
+    wait_for((node.state_dir / "ledger.json").exists)
+
+    node.state_dir.rename(f"{node.state_dir}-moved")
+
+    wait_for((node.state_dir / "ledger.json").exists, node.agent.process.output)
+    assert node.agent.values("repair_ledger_ok") == [1]

@@ -1,5 +1,6 @@
 """Kubernetes 1.32, with schedulers and controller-managers on other hosts than the apiservers."""
 
+import kubernetes
 import pytest
 
 from lab.cluster import Shape
@@ -31,6 +32,14 @@ def test_scheduler_on_another_host_is_healthy_while_get_cs_calls_it_unhealthy(cl
     assert (theirs["scheduler"], theirs["controller-manager"]) == ("Unhealthy", "Unhealthy")
     ours = get_cs(f"--server={exporter.url}")
     assert ours == dict.fromkeys(("scheduler", "controller-manager", "etcd-0", "etcd-1"), "Healthy")
+    official = kubernetes.client.CoreV1Api(
+        kubernetes.client.ApiClient(kubernetes.client.Configuration(exporter.url))
+    )
+    listed = official.list_component_status().items
+    assert {each.metadata.name: each.conditions[0].status for each in listed} == dict.fromkeys(ours, "True")
+    assert official.read_component_status("etcd-1").conditions[0].type == "Healthy"
+    with pytest.raises(kubernetes.client.ApiException, match="404"):
+        official.read_component_status("etcd-2")
     assert check(f"--kubeconfig={cluster.kubeconfig}").exit_status == 0
 
 

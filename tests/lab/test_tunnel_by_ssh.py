@@ -4,8 +4,9 @@ import pytest
 
 from lab import objects
 from lab.cluster import minimal
+from tests.support.runbooks import run_runbook
 
-SHAPE = minimal(version="1.21", tunnel="ssh")
+SHAPE = minimal(version="1.21", tunnel="ssh", etcd_bundle="etcd-3.4")
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +63,7 @@ def test_node_that_no_tunnel_reaches_is_named(cluster, sshds, serve):
     assert objects.is_ready(cluster.api.get(f"{objects.NODES}/w1"))
     cluster.host("cp1").unblock(cluster.host("w1"))
     exporter.expect({"tunnel": "healthy"})
+
+
+def test_runbook_for_a_stale_sync_asks_the_tunnelers_own_check(cluster):
+    assert run_runbook("KubeVitalsTunnelSyncStale", cluster.kubeconfig) == "ok"

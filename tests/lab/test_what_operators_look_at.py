@@ -1,24 +1,21 @@
 """Dashboards' queries and runbooks' commands, against a lab with something wrong in every corner."""
 
 import json
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from lab import ROOT, RULES, programs
+from lab import ROOT, RULES
 from lab.cluster import minimal
 from lab.exporter import Exporter
 from lab.monitoring import Prometheus
 from lab.waiting import wait_for
 from tests.support.agents import WatchedNode
+from tests.support.runbooks import run_runbook
 
 SHAPE = minimal(events=["ev1"], schedulers=["cp1", "cp2"])
 DASHBOARDS = sorted((ROOT / "dashboards").glob("*.json"))
-RUNBOOKS = sorted((ROOT / "docs" / "runbooks").glob("*.md"))
+# The other one needs an apiserver with an SSH tunnel, and runs in test_tunnel_by_ssh.
+RUNBOOKS = sorted(path for path in (ROOT / "docs" / "runbooks").glob("*.md") if "SyncStale" not in path.name)
 
 
 @pytest.fixture(scope="module")
@@ -58,26 +55,15 @@ def test_every_panels_query_has_data(scene, path):
 @pytest.mark.parametrize("path", RUNBOOKS, ids=lambda path: path.stem)
 def test_runbooks_commands_run(shared_cluster, scene, path):
     cluster, (_, exporter, node) = shared_cluster, scene
-    env = {
-        **os.environ,
-        "PATH": f"{Path(sys.executable).parent}:{programs.search_path()}",
-        "KUBECONFIG": str(cluster.kubeconfig),
+    variables = {
         "KUBEVITALS": exporter.url,
         "AGENT": node.agent.url,
         "NODE": "cp1",
         "COMPONENT": "kube-scheduler",
         "ETCDCTL_ENDPOINTS": cluster.etcd.urls[0],
-        "ETCDCTL_CACERT": str(cluster.etcd_ca.cert),
-        "ETCDCTL_CERT": str(cluster.etcd_client.cert),
-        "ETCDCTL_KEY": str(cluster.etcd_client.key),
+        "ETCDCTL_CACERT": cluster.etcd_ca.cert,
+        "ETCDCTL_CERT": cluster.etcd_client.cert,
+        "ETCDCTL_KEY": cluster.etcd_client.key,
     }
-    blocks = re.findall(r"```sh\n(.*?)```", path.read_text(), re.DOTALL)
-    # The lab is degraded, for which `check` exits 1.
-    script = "".join(blocks).replace("kubevitals check", "kubevitals check || [ $? = 1 ]")
 
-    result = subprocess.run(["sh", "-ec", script], env=env, capture_output=True, text=True, check=False)
-
-    if "SSH%20Tunnel" in script:  # test_tunnel_by_ssh asks the same path of an apiserver that has it
-        assert "NotFound" in result.stderr
-    else:
-        assert (result.returncode, bool(result.stdout)) == (0, True), result.stderr
+    assert run_runbook(path.stem, cluster.kubeconfig, **variables)

@@ -66,9 +66,14 @@ def ledger(data):
 
 
 def konnectivity_metrics(data):
-    assert (
-        parse_metrics("konnectivity_network_proxy_server_dial_failure_count" + text(data)).connections or 0
-    ) >= 0
+    names = ("dial_failure_count", "ready_backends")
+    reply = parse_metrics(
+        "\n".join(f"konnectivity_network_proxy_server_{name}{text(data)}" for name in names)
+    )
+    numbers = [*(count for _, count in reply.dial_failures), reply.connections or 0]
+    assert all(0 <= number < float("inf") for number in numbers)
+    if data == b'{reason="no_agent"} 3\n':
+        assert numbers == [3, 3]
 
 
 PARSERS = {

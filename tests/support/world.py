@@ -1,5 +1,7 @@
 """Builders for tests of discovery and verdicts: no network, no sleep."""
 
+import zlib
+
 import msgspec
 
 from kubevitals.config.settings import Settings
@@ -7,9 +9,25 @@ from kubevitals.discovery import planner
 from kubevitals.kube.resources import RESOURCES
 from kubevitals.model.facts import Facts, Inventory, LeaseSight, LeaseView
 from kubevitals.model.objects import SYSTEM_LEASES, Lease, Node
-from kubevitals.model.observations import HealthReply, Observation, Track
+from kubevitals.model.observations import (
+    CanaryReply,
+    EtcdReply,
+    HealthReply,
+    KonnectivityReply,
+    Observation,
+    Reply,
+    SshSyncReply,
+    Track,
+)
 from kubevitals.model.plan import Plan
 from kubevitals.model.reasons import Problem, Reason
+from kubevitals.model.targets import (
+    CanaryTarget,
+    EtcdTarget,
+    KonnectivityTarget,
+    SshSyncTarget,
+    StoreReadTarget,
+)
 from kubevitals.verdicts.judge import judge
 
 NOW = 10_000.0  # on both clocks
@@ -148,12 +166,28 @@ def identity(host="cp1", **options):
     return lease(f"apiserver-{host}", apiserver_host=host, duration=3600, **options)
 
 
+def sound_reply(target):
+    """What the target's real probe gives when all is well."""
+    replies = {
+        EtcdTarget: EtcdReply(member_id=zlib.crc32(repr(target).encode()), quorum=True),
+        CanaryTarget: CanaryReply(crossed_at=NOW, proven=3),
+        StoreReadTarget: Reply(),
+        SshSyncTarget: SshSyncReply(),
+        KonnectivityTarget: KonnectivityReply(),
+    }
+    return replies.get(type(target), HealthReply())
+
+
 def verdicts(found, tracks=None, sights=(), fresh_for=1000, unconfirmed=0, down=(), **facts):
     """Targets that `tracks` leaves out have answered."""
     view = LeaseView({each.lease.name: each for each in sights}, NOW - fresh_for, NOW - unconfirmed)
     defaults = {
         "tracks": {
-            k: v for k, v in ({each: answered() for each in found.targets()} | (tracks or {})).items() if v
+            k: v
+            for k, v in (
+                {each: answered(sound_reply(each)) for each in found.targets()} | (tracks or {})
+            ).items()
+            if v
         },
         "nodes": {name: node(name, name not in down) for name in ("cp1", "cp2", "cp3")},
         "leases": {} if SYSTEM_LEASES in facts.get("blind", {}) else {SYSTEM_LEASES: view},

@@ -1,10 +1,19 @@
 import json
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.kube.logins import StaticLogin
+from kubevitals.model.targets import CanaryTarget, Tls
 from kubevitals.net.http import Response
+from kubevitals.probes import canary
+from kubevitals.probes.base import Surroundings
 from kubevitals.probes.canary import Outcome, outcome_of
 from kubevitals.probes.crossings import FIRST_ROUND, Crossings
+from lab.fake_apiserver import FakeApiserver
+from tests.support.world import plan, pod
 
 
 def status(code, message, kind=""):
@@ -17,7 +26,11 @@ def status(code, message, kind=""):
     ("response", "expected"),
     [
         (Response(200, {}, b"x"), Outcome.CROSSED),
-        (status(400, 'container "main" is waiting to start'), Outcome.CROSSED),
+        (status(400, 'container "main" in pod "x" is waiting to start'), Outcome.CROSSED),
+        (status(400, "address not allowed"), Outcome.NO_NEWS),
+        (status(400, "container main is not valid for pod x"), Outcome.NO_NEWS),
+        (Response(404, {}, b"default backend"), Outcome.NO_NEWS),
+        (Response(500, {}, b"load balancer error"), Outcome.BLOCKED),
         (status(404, "the server could not find the requested resource", "pods/log"), Outcome.CROSSED),
         (Response(500, {}, b"[-]syncloop failed"), Outcome.CROSSED),
         (status(404, 'pods "x" not found', "pods"), Outcome.NO_NEWS),
@@ -101,3 +114,21 @@ def test_refusal_by_the_node_proves_the_tunnel_unless_its_kubelet_lives(kubelet_
     crossings.refused_beyond_the_tunnel("a", 7)
 
     assert crossings.reply().crossed_at == crossed_at
+
+
+async def test_retry_of_forbidden_logs_asks_only_nodes_that_have_a_pod(monkeypatch):
+    monkeypatch.setattr(canary, "RETRY_FORBIDDEN_SECONDS", 0.5)
+    own = pod("own", {"app.kubernetes.io/name": "kubevitals"}, namespace="default", static=False)
+    found, api, refusals = plan(own), FakeApiserver(), []
+
+    async def forbid(request):
+        refusals.append(request)
+        return web.json_response({"status": "Failure", "message": "cannot get pods/log"}, status=403)
+
+    api.instead["/log"] = forbid
+    async with Server(api.app) as server:
+        access = Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None))
+        probe = canary.CanaryProbe(CanaryTarget("tunnel", None), Surroundings(access, str, lambda: found))
+        while len(refusals) < 4:
+            assert (await probe(5, after_failure=False)).reply.crossed_at
+        await probe.close()

@@ -76,7 +76,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("```yaml\ninterval: 1s\n```", "remove the Markdown fence"),
         ("interval:\u00a01s\ntimeout: 1s", "no-break space"),
         ("- a\n- b", "Expected `object`, got `array`"),
-        (b"# caf\xe9\n", "line 1: not UTF-8"),
+        (b"# caf\xe9\n", "not UTF-8 text"),
         ("components: [{name: x}]", r"components\[0\]: give exactly one of selector, service and urls"),
         ("components: [{name: X Y, selector: a}]", "must be lower-case"),
         ("components: [{name: x, selector: 'a: b'}]", "is not a label selector"),

@@ -205,3 +205,38 @@ def test_another_etcd_in_kube_system_is_no_member():
     found = plan(static("kube-apiserver", "cp1", "--etcd-servers=https://127.0.0.1:2379"), ours, theirs)
 
     assert list(targets(found, "etcd-main")) == ["cp1"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "quota"),
+    [
+        (["--data-dir=/d"], [], 2 * 2**30),
+        (["--data-dir=/d"], [{"name": "ETCD_QUOTA_BACKEND_BYTES", "value": "8589934592"}], 8 * 2**30),
+        (
+            ["--data-dir=/d"],
+            [{"name": "ETCD_QUOTA_BACKEND_BYTES", "valueFrom": {"configMapKeyRef": {}}}],
+            None,
+        ),
+        (["--data-dir=/d", "--config-file=/c"], [], None),
+    ],
+)
+def test_quota_comes_from_the_flag_or_the_variable_and_is_never_guessed(flags, env, quota):
+    etcd = pod(
+        "etcd-cp1", {"app": "etcd"}, container("etcd", "etcd", *flags, env=env), namespace="openshift-etcd"
+    )
+
+    assert [each.quota for each in plan(etcd).get("etcd-main").members] == [quota]
+
+
+def test_override_of_a_whole_group_and_a_tls_socket_are_read():
+    overrides = "--etcd-servers-overrides=apps/*#unixs://apps.sock,coordination.k8s.io/*#http://c:1"
+    apiserver = static("kube-apiserver", "cp1", "--etcd-servers=http://a:1", overrides)
+
+    found = plan(apiserver, settings=CREDENTIALS, node_name="cp1")
+
+    (socket,) = found.get("etcd-apps").endpoints
+    assert (socket.url, bool(socket.tls)) == ("unixs://apps.sock", True)
+    assert [found.get(name).holds_leases for name in ("etcd-main", "etcd-coordination.k8s.io")] == [
+        False,
+        True,
+    ]

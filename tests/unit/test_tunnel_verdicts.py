@@ -29,6 +29,7 @@ CUT_OFF = (("w1", "no answer"),)
 FROZEN = answered(CanaryReply(crossed_at=NOW - 20, dead=True, cut_off=CUT_OFF), Reason.NODES_CUT_OFF)
 NEVER = replace(answered(CanaryReply(dead=True, cut_off=CUT_OFF), Reason.NODES_CUT_OFF), first_try=NOW - 100)
 AGENT = pod("agent", {"k8s-app": "konnectivity-agent"}, static=False)
+AKS_AGENT = pod("agent", {"app": "konnectivity-agent"}, static=False)
 SERVER = pod(
     "konnectivity-server-cp1",
     {},
@@ -49,7 +50,13 @@ def ages(verdict):
 
 @pytest.mark.parametrize(
     ("flag", "pods", "kind"),
-    [("", [], "direct"), (EGRESS, [], "other"), (EGRESS, [AGENT], "konnectivity"), (SSH, [], "ssh")],
+    [
+        ("", [], "direct"),
+        (EGRESS, [], "other"),
+        (EGRESS, [AGENT], "konnectivity"),
+        (EGRESS, [AKS_AGENT], "konnectivity"),
+        (SSH, [], "ssh"),
+    ],
 )
 def test_tunnel_is_recognised(flag, pods, kind):
     assert plan(static("kube-apiserver", "cp1", flag), *pods).get("tunnel").type == kind
@@ -242,7 +249,7 @@ def test_canary_waits_for_the_list_of_our_pods_so_that_it_does_not_find_nothing_
 
 def test_direct_way_is_not_absent_while_its_first_request_is_under_way():
     assert outcome(tunnel(plan(), None, one_shot=True)) == ("unknown", "pending")
-    assert tunnel(plan(), failed(Reason.REFUSED)) is None
+    assert outcome(tunnel(plan(), failed(Reason.REFUSED))) == ("unknown", "traffic_unproven")
 
 
 def test_node_that_is_no_longer_ready_is_not_counted_as_proven():

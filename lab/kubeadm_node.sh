@@ -1,0 +1,24 @@
+#!/bin/sh
+# PID 1 of a kubeadm node. It runs in a user namespace whose root has no rights on this machine.
+set -e
+folder=$1
+mount --make-rshared /
+mount --bind "$folder/etc" /etc
+mount --rbind "$folder/opt" /opt
+for place in /var/lib /var/log /usr/libexec /tmp /run; do
+  mount -t tmpfs -o mode=755 tmpfs $place
+done
+: >/run/kmsg
+[ ! -e /dev/kmsg ] || mount --bind /run/kmsg /dev/kmsg
+echo 1 >/proc/sys/net/ipv4/ip_forward
+
+containerd --config /etc/containerd.toml &
+# As the kubelet's systemd unit does: start it again until kubeadm has written its files.
+while :; do
+  if [ -f /var/lib/kubelet/config.yaml ] && [ -f /etc/kubernetes/kubelet.conf ]; then
+    . /var/lib/kubelet/kubeadm-flags.env
+    kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
+      $KUBELET_KUBEADM_ARGS || true
+  fi
+  sleep 1
+done

@@ -1,0 +1,82 @@
+"""Each request is classed by how far it came itself, on every transport."""
+
+import asyncio
+import contextlib
+import ssl
+
+import pytest
+
+from kubevitals.model.reasons import Failure, Phase
+from kubevitals.net.http import Channel, Request
+from lab.network import Network, free_port
+from lab.pki import Authority
+from tests.support.proxies import TRANSPORTS, Proxies
+
+REPLIES = {
+    b"/ok": b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
+    b"/moved": b"HTTP/1.1 302 Found\r\nLocation: /ok\r\nContent-Length: 0\r\n\r\n",
+    b"/huge": b"HTTP/1.1 200 OK\r\n\r\n" + b"x" * 2**21,
+    b"/hang": b"",
+}
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Network() as network:
+        yield network, Proxies(network), Authority(network.folder)
+
+
+@pytest.fixture(params=TRANSPORTS)
+async def ask(request, lab, monkeypatch):
+    network, proxies, ca = lab
+    monkeypatch.setenv(*next(iter(proxies.env.items())))
+    own, serving = ca.issue("server", "right.test"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    serving.load_cert_chain(own.cert, own.key)
+    trusting = ssl.create_default_context(cafile=ca.cert)
+
+    async def answer(reader, writer):
+        with contextlib.suppress(OSError, EOFError):
+            while True:
+                writer.write(REPLIES.get((await reader.readuntil(b"\r\n\r\n")).split()[1], b""))
+
+    servers = {
+        "tls": await asyncio.start_server(answer, "127.0.0.1", 0, ssl=serving),
+        "mute": await asyncio.start_server(answer, "127.0.0.1", 0),
+    }
+    urls = {name: f"https://127.0.0.1:{each.sockets[0].getsockname()[1]}" for name, each in servers.items()}
+    urls |= {"closed": f"https://127.0.0.1:{free_port()}", "dropped": f"https://{network.host('h').ip}:1"}
+    channel = Channel(urls["tls"], proxies.urls[request.param] or None)
+
+    async def outcome(server, path="/ok", name="right.test"):
+        try:
+            wanted = Request(url=urls[server] + path, context=trusting, server_name=name)
+            return (await channel.fetch(wanted, 3)).status
+        except Failure as failure:
+            return failure.reason, failure.phase
+
+    with network.host("h").firewall(1):
+        yield request.param, outcome
+    await channel.close()
+    for server in servers.values():
+        server.close()
+
+
+async def test_requests_on_one_channel_are_classed_apart(ask):
+    transport, outcome = ask
+    # An HTTP proxy does not say why it cannot connect.
+    refused = "unreachable" if transport.startswith("http") else "refused"
+    cases = {
+        ("tls",): 200,
+        ("tls", "/moved"): 302,
+        ("tls", "/huge"): ("reply_too_large", None),
+        ("tls", "/hang"): ("timeout", Phase.SENT),
+        ("tls", "/ok", "wrong.test"): ("tls_error", None),
+        ("mute",): ("timeout", Phase.HANDSHAKE),
+        ("closed",): (refused, None),
+        ("dropped",): ("unreachable", Phase.CONNECTING),
+    }
+
+    for _ in ("on new connections", "on kept ones"):
+        assert (
+            dict(zip(cases, await asyncio.gather(*(outcome(*case) for case in cases)), strict=True)) == cases
+        )
