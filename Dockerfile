@@ -14,11 +14,11 @@ RUN /opt/kubevitals/bin/pip install --no-cache-dir --no-deps . \
 
 FROM ${BASE_IMAGE}
 ARG BASE_IMAGE
-ARG VERSION=0.1.0
+ARG VERSION=0.2.0
 ARG REVISION=""
 ARG SOURCE=""
 LABEL org.opencontainers.image.title="kubevitals" \
-      org.opencontainers.image.description="Tells whether a Kubernetes control plane works, and how it knows" \
+      org.opencontainers.image.description="Tells whether a Kubernetes cluster works, and names the cause if not" \
       org.opencontainers.image.licenses="Apache-2.0" \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}" \

@@ -32,6 +32,7 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tools.complexity
 
 programs: .venv/.installed
 	$(BIN)/python -m lab fetch

@@ -25,8 +25,8 @@ def helm(*arguments: object, values: Mapping[str, object] | None = None) -> str:
     return result.stdout
 
 
-def render(values: Mapping[str, object], kubernetes: str = "1.34.0") -> str:
-    return helm("template", "kubevitals", CHART, f"--kube-version={kubernetes}", values=values)
+def render(values: Mapping[str, object], kubernetes: str = "1.34.0", *flags: str) -> str:
+    return helm("template", "kubevitals", CHART, f"--kube-version={kubernetes}", *flags, values=values)
 
 
 class Workload:

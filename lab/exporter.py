@@ -29,6 +29,19 @@ class Status:
     def states(self) -> dict[str, str]:
         return {each["name"]: each["state"] for each in self.document["components"]}
 
+    @property
+    def causes(self) -> list[str]:
+        return list(self.document["causes"])
+
+    @property
+    def risks(self) -> dict[str, str]:
+        """Each subject's kind."""
+        return {each["subject"]: each["kind"] for each in self.document["risks"]}
+
+    @property
+    def not_checked(self) -> dict[str, str]:
+        return {each["name"]: each["reason"] for each in self.document["not_checked"]}
+
     def __getitem__(self, name: str) -> dict[str, Any]:
         return next((each for each in self.document["components"] if each["name"] == name), {})
 
@@ -43,7 +56,7 @@ class Status:
                 "    {name}: {state} ({reason}, {evidence}) {message}".format(**r)
                 for r in component["replicas"]
             ]
-        return "\n" + "\n".join(lines)
+        return "\n" + "\n".join([*lines, f"causes: {self.document.get('causes')}"])
 
 
 def run(

@@ -1,10 +1,10 @@
-"""The three Grafana dashboards. A query over nodes is always summed, or cut to its top few."""
+"""The Grafana dashboards. A query over nodes is always summed, or cut to its top few."""
 
 from typing import Any
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from tools.panels import board, lines, numbers, rank, rows, series, states_now, states_over_time
+from tools.panels import board, cluster_rows, lines, numbers, rank, rows, series, states_now, states_over_time
 
 NOT_KUBELETS = 'component!="kubelet"'
 COMPONENT = "{{cluster}} {{component}}"
@@ -20,6 +20,55 @@ def _p99(name: str, by: str) -> str:
     return f"histogram_quantile(0.99, sum by ({by}, le) (rate({series(f'{name}_bucket')}[$__rate_interval])))"
 
 
+def _causes() -> str:
+    return (
+        f"{_best('component_reason_info', 'component, reason', NOT_KUBELETS)} "
+        f"unless on (cluster, component) {series('component_caused_by_info')}"
+    )
+
+
+def _risks() -> str:
+    """With the time left, or with no number if there is no deadline."""
+    return (
+        f"{_best('risk_deadline_timestamp_seconds', 'risk, subject')} "
+        f"- time() or {_best('risk_info', 'risk, subject')} * NaN"
+    )
+
+
+def _fleet() -> Any:
+    worst = f"min by (cluster) ({rank('component_state', 'cluster, component', NOT_KUBELETS)})"
+    columns = {
+        "State": worst,
+        "Causes": (
+            "count by (cluster, component, reason) (topk by (cluster) (1, "
+            f"{_causes()})) * on (cluster) group_left () count by (cluster) ({_causes()})"
+        ),
+        "Risks": f"count by (cluster) ({_best('risk_info', 'risk, subject')})",
+        "Days to the soonest deadline": (
+            f"floor((min by (cluster) ({series('risk_deadline_timestamp_seconds')}) - time()) / 86400)"
+        ),
+        "Ready nodes": f"sum by (cluster) ({_best('node_ready', 'node')})",
+    }
+    return board(
+        "fleet",
+        "Fleet",
+        "Every cluster, the worst first.",
+        cluster_rows(
+            "Clusters",
+            "Each cluster's state, and one of its causes. Its name leads to its overview.",
+            columns,
+        ),
+        rows(
+            "Risks",
+            "Every risk in the fleet, with the time that is left.",
+            _risks(),
+            "Time left",
+            "dtdurations",
+            width=24,
+        ),
+    )
+
+
 def _overview() -> Any:
     states = rank("component_state", "cluster, component", NOT_KUBELETS)
     replicas = rank("replica_state", "cluster, component, replica", NOT_KUBELETS)
@@ -32,13 +81,24 @@ def _overview() -> Any:
     return board(
         "overview",
         "Overview",
-        "Whether each control-plane component works.",
+        "Whether the cluster works, the cause if not, and what will break next.",
+        rows("Causes", "Components that are not healthy, and are no symptom of another.", _causes()),
+        rows("Risks", "What works today and is going to break.", _risks(), "Time left", "dtdurations"),
         states_now("Now", "Working if any exporter sees it working.", states, COMPONENT),
         states_over_time("Components", "Each component's state over time.", states, COMPONENT),
         rows(
-            "Why",
-            "The reason of each component that is not healthy.",
-            _best("component_reason_info", "component, reason", NOT_KUBELETS),
+            "Symptoms",
+            "Components that fail, or cannot be seen, because of a cause.",
+            _best("component_caused_by_info", "component, cause"),
+        ),
+        rows(
+            "Not checked", "Checks that lack a right or an API.", _best("check_skipped_info", "check, reason")
+        ),
+        lines(
+            "API latency",
+            "99th percentile of the requests of kubevitals.",
+            "s",
+            (_p99("api_request_duration_seconds", "cluster, verb"), "{{cluster}} {{verb}}"),
         ),
         lines(
             "Healthy replicas",
@@ -225,5 +285,5 @@ def _tunnels_and_nodes() -> Any:
 
 def dashboards() -> dict[str, str]:
     encoder = JSONEncoder(sort_keys=True, indent=2)
-    built = (each().build() for each in (_overview, _etcd, _tunnels_and_nodes))
+    built = (each().build() for each in (_overview, _etcd, _tunnels_and_nodes, _fleet))
     return {f"{each.uid}.json": encoder.encode(each) + "\n" for each in built}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from lab import ROOT, RULES
 from lab.chart import CHART, render
+from tools.alerts import rules
+from tools.chart_files import chart_files
 from tools.dashboards import dashboards
 from tools.reference import sections
 
@@ -22,7 +24,8 @@ def generated() -> dict[Path, str]:
     files = {ROOT / "dashboards" / name: text for name, text in boards.items()}
     # A chart can read only its own folder.
     files |= {CHART / "files" / name: text for name, text in boards.items()}
-    files[CHART / "files" / RULES.name] = RULES.read_text()
+    files |= {CHART / name: text for name, text in chart_files().items()}
+    files[RULES] = rules()
     reference = sections()
     return files | {page: fill(page.read_text(), reference) for page in (ROOT / "docs").glob("*.md")}
 
@@ -32,7 +35,7 @@ def manifests() -> dict[Path, str]:
     namespace = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: kubevitals\n"
     header = "# Rendered from deploy/chart by `make generate`.\n"
     return {
-        ROOT / "deploy" / "manifests" / name: header + namespace + render(values)
+        ROOT / "deploy" / "manifests" / name: header + namespace + render(values, "1.34.0", "--no-hooks")
         for name, values in {
             "exporter.yaml": {},
             "exporter-and-agent.yaml": {"agent": {"enabled": True}},

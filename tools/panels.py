@@ -15,7 +15,7 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from kubevitals.model.states import State
+from kubevitals.core.states import State
 
 SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 COLOURS = {
@@ -25,7 +25,7 @@ COLOURS = {
     State.STARTING: "blue",
     State.HEALTHY: "green",
 }
-# As in the alerts, the exporter that sees the most wins: working, then down, then no word.
+# As in the alerts, the exporter that sees the most wins: working, then down, then unknown.
 RANKS = {State.HEALTHY: 5, State.DEGRADED: 4, State.UNHEALTHY: 3, State.STARTING: 2, State.UNKNOWN: 1}
 
 
@@ -129,15 +129,42 @@ def rows(
     )
 
 
+def cluster_rows(title: str, description: str, columns: dict[str, str]) -> Any:
+    """One row for each cluster, the worst first. The first column is a state."""
+    panel = _panel(table.Panel(), title, description, 24, 22, "short").no_value("-")
+    refs = dict(zip("ABCDEF", columns, strict=False))
+    for ref, name in refs.items():
+        panel.with_target(_query(columns[name], ref=ref).instant().format(PromQueryFormat.TABLE))
+    tidy = {
+        "excludeByName": {"Time": True},
+        "renameByName": {f"Value #{ref}": name for ref, name in refs.items()},
+    }
+    for name, settings in (("merge", {}), ("organize", tidy), ("sortBy", {"sort": [{"field": refs["A"]}]})):
+        panel.with_transformation(models.DataTransformerConfig(id_val=name, options=settings))
+    link = {
+        "title": "Overview",
+        "url": "/d/kubevitals-overview?var-cluster=${__value.raw}&${datasource:queryparam}",
+    }
+    coloured = [
+        models.DynamicConfigValue("mappings", _state_words()),
+        models.DynamicConfigValue("custom.cellOptions", {"type": "color-background"}),
+    ]
+    return panel.override_by_name(refs["A"], coloured).override_by_name(
+        "cluster", [models.DynamicConfigValue("links", [link])]
+    )
+
+
 def board(uid: str, title: str, description: str, *panels: Any) -> Any:
     clusters = (
         dashboard.QueryVariable("cluster")
+        .id("cluster")  # Grafana keys variables by this, and the SDK gives them all the same one
         .label("Cluster")
         .datasource(SOURCE)
         .query("label_values(kubevitals_build_info, cluster)")
         .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
         # "All" also matches series that have no cluster label.
         .include_all(True)
+        .multi(True)
         .all_value(".*")
     )
     others = (
@@ -151,7 +178,12 @@ def board(uid: str, title: str, description: str, *panels: Any) -> Any:
         .refresh("30s")
         .time("now-3h", "now")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
-        .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(
+            dashboard.DatasourceVariable("datasource")
+            .id("datasource")
+            .label("Data source")
+            .type("prometheus")
+        )
         .with_variable(clusters)
         .link(others.include_vars(True).keep_time(True))
     )

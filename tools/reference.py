@@ -1,18 +1,23 @@
 """The manual's reference pages, from the declarations in the code."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 import msgspec
-import yaml
 from msgspec import inspect as schema
 
+from kubevitals.checks import CHECKS
 from kubevitals.cli.main import cli
-from kubevitals.config.settings import Settings
-from kubevitals.model import metrics
-from kubevitals.model.reasons import Reason
-from lab import RULES
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core import metrics
+from kubevitals.core.check import CLUSTER_WIDE, OWN_NAMESPACE
+from kubevitals.core.durations import Duration
+from kubevitals.core.reasons import Reason
+from kubevitals.watchdog import metrics as agent_metrics
+from tools.alert_settings import GRACES, SETTINGS
+from tools.alerts import ALERTS
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
@@ -28,6 +33,8 @@ def _keys(record: Any, prefix: str) -> Iterator[tuple[str, str, str]]:
         kind, about = field.type, ""
         if isinstance(kind, schema.Metadata):
             about, kind = (kind.extra_json_schema or {}).get("description", ""), kind.type
+        if field.name == "secrets":  # an optional section
+            kind = kind.types[0]
         if isinstance(kind, schema.StructType):
             yield from _keys(kind, f"{prefix}{field.name}.")
             continue
@@ -35,7 +42,7 @@ def _keys(record: Any, prefix: str) -> Iterator[tuple[str, str, str]]:
             (each.values for each in getattr(kind, "types", [kind]) if isinstance(each, schema.LiteralType)),
             (),
         )
-        about += f" One of {', '.join(f'`{each}`' for each in choices)}." if choices else ""
+        about += f" One of {', '.join(f'`{each}`' for each in choices)}." if len(choices) > 1 else ""
         yield f"`{prefix}{field.name}`", _default(field.default), about
         if isinstance(item := getattr(kind, "item_type", None), schema.StructType):
             yield from _keys(item, f"{prefix}{field.name}[].")
@@ -62,32 +69,62 @@ def _flags() -> Iterator[tuple[str, str, str]]:
         yield f"`{flag}`", ", ".join(commands), option.help or choices
 
 
-def _alert_settings() -> Iterator[tuple[str, str, str]]:
-    """Each setting's reason is the comment above it."""
-    lines = RULES.read_text().splitlines()
-    for comment, line in zip(lines, lines[1:], strict=False):  # noqa: RUF007
-        if line.lstrip().startswith("- {record:") and "runbooks" not in line:
-            ((rule),) = yaml.safe_load(line)
-            (name,) = rule["labels"].values()
-            yield (
-                f"`{name}`" + (" grace" if "grace" in rule["record"] else ""),
-                rule["expr"],
-                comment.strip(" #"),
+ALL_METRICS = (
+    *metrics.declared_in(metrics),
+    *(each for check in CHECKS for each in check.metrics),
+    *metrics.declared_in(agent_metrics),
+)
+ALL_REASONS = (*Reason, *(each for check in CHECKS for each in check.reasons))
+_PLACES = {CLUSTER_WIDE: "everywhere", OWN_NAMESPACE: "its own namespace"}
+
+
+def _rights() -> Iterator[tuple[str, ...]]:
+    for check in CHECKS:
+        for right in check.rights:
+            what = ", ".join(
+                each if each.startswith("/") else each.partition(".")[0] for each in right.resources
             )
+            named = f" named `{right.names[0]}`" if right.names else ""
+            yield (
+                f"`{check.name}`",
+                f"{', '.join(right.verbs)} {what}{named}",
+                _PLACES.get(right.where, right.where),
+                right.exposes,
+            )
+
+
+def _alerts() -> Iterator[tuple[str, ...]]:
+    for alert in ALERTS:
+        grace = GRACES.get(alert.grace or alert.name, (0,))[0]
+        summary = re.sub(r"{{ \$labels\.(\w+) }}", lambda match: match[1].upper(), alert.summary)
+        yield (
+            f"[{alert.name}](runbooks/KubeVitals{alert.name}.md)",
+            alert.severity,
+            str(Duration(grace)),
+            f"{summary}.",
+        )
 
 
 def sections() -> dict[str, str]:
     """By the name of the marker that each stands under in the manual."""
     declared = (
-        (f"`{m.name.removeprefix('kubevitals_')}`", m.type, ", ".join(m.labels), m.help)
-        for m in metrics.declared()
+        (f"`{each.name.removeprefix('kubevitals_')}`", each.type, ", ".join(each.labels), each.help)
+        for each in ALL_METRICS
     )
     return {
-        "keys": table(("Key", "Default", "Meaning"), _keys(schema.type_info(Settings), "")),
+        "keys": table(("Key", "Default", "Meaning"), _keys(schema.type_info(AllSettings), "")),
         "flags": table(("Flag", "Commands", "Meaning"), _flags()),
         "metrics": table(("Name", "Type", "Labels", "Meaning"), declared),
         "reasons": table(
-            ("Reason", "Meaning", "What to try"), ((f"`{r}`", r.meaning, r.advice) for r in Reason)
+            ("Reason", "Meaning", "Next step"),
+            ((f"`{each}`", each.meaning, each.advice) for each in ALL_REASONS),
         ),
-        "alert-settings": table(("Setting", "Default", "Why"), _alert_settings()),
+        "rights": table(("Check", "Right", "Where", "What it exposes"), _rights()),
+        "alerts": table(("Alert", "Severity", "Grace", "Meaning"), _alerts()),
+        "alert-graces": table(
+            ("Grace", "Seconds", "Why"), ((f"`{name}`", *rest) for name, rest in GRACES.items())
+        ),
+        "alert-settings": table(
+            ("Setting", "Default", "Why"), ((f"`{name}`", *rest) for name, rest in SETTINGS.items())
+        ),
     }

@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   hard: {pods: 1G}
   scopeSelector:
@@ -30,7 +30,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   selector:
@@ -43,23 +43,23 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kubevitals-agent
-  namespace: kubevitals
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+  name: kubevitals-agent
+  namespace: kubevitals
 ---
 # Source: kubevitals/templates/common.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kubevitals-exporter
-  namespace: kubevitals
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+  name: kubevitals-exporter
+  namespace: kubevitals
 ---
 # Source: kubevitals/templates/common.yaml
 apiVersion: v1
@@ -70,7 +70,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   kubevitals.yaml: |
     agent:
@@ -84,7 +84,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
     - ""
@@ -103,21 +103,64 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
-    - ""
+    - admissionregistration.k8s.io
     resources:
-    - nodes
+    - mutatingwebhookconfigurations
     verbs:
     - list
     - watch
-  - nonResourceURLs:
-    - /readyz
-    - /version
-    - /healthz/SSH Tunnel Check
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
     verbs:
-    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apiregistration.k8s.io
+    resources:
+    - apiservices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - certificates.k8s.io
+    resources:
+    - certificatesigningrequests
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - ""
     resourceNames:
@@ -142,6 +185,54 @@ rules:
     - leases
     verbs:
     - get
+  - nonResourceURLs:
+    - /metrics
+    verbs:
+    - get
+  - nonResourceURLs:
+    - /debug/api_priority_and_fairness/dump_priority_levels
+    verbs:
+    - get
+  - apiGroups:
+    - flowcontrol.apiserver.k8s.io
+    resources:
+    - prioritylevelconfigurations
+    verbs:
+    - list
+    - watch
+  - nonResourceURLs:
+    - /readyz
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - watch
+  - nonResourceURLs:
+    - /healthz/SSH Tunnel Check
+    verbs:
+    - get
+  - nonResourceURLs:
+    - /version
+    verbs:
+    - get
 ---
 # Source: kubevitals/templates/rbac-agent.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -151,7 +242,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubevitals-agent}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-agent, namespace: kubevitals}
@@ -164,7 +255,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -178,8 +269,17 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kubernetes
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - discovery.k8s.io
     resources:
@@ -197,7 +297,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
     - coordination.k8s.io
@@ -211,12 +311,56 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kubevitals-exporter
+  namespace: kube-public
+  labels:
+    app.kubernetes.io/instance: kubevitals
+    app.kubernetes.io/name: kubevitals
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - cluster-info
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+---
+# Source: kubevitals/templates/rbac-exporter.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubevitals-exporter
   namespace: kube-system
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - extension-apiserver-authentication
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - ""
     resources:
@@ -231,6 +375,12 @@ rules:
     verbs:
     - list
     - watch
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
 ---
 # Source: kubevitals/templates/rbac-exporter.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -241,7 +391,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
     - ""
@@ -266,7 +416,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -280,7 +430,21 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
+subjects:
+  - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
+---
+# Source: kubevitals/templates/rbac-exporter.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubevitals-exporter
+  namespace: kube-public
+  labels:
+    app.kubernetes.io/instance: kubevitals
+    app.kubernetes.io/name: kubevitals
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -294,7 +458,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -308,7 +472,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -322,7 +486,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   clusterIP: None
   # An agent matters most when its node is not Ready.
@@ -343,7 +507,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: kubevitals
@@ -361,7 +525,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
@@ -390,10 +554,11 @@ spec:
         - operator: Exists
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: kubevitals
-          image: "kubevitals:0.1.0"
+          image: "kubevitals:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
@@ -402,7 +567,9 @@ spec:
             - --node-name=$(NODE_NAME)
           env:
             - name: NODE_NAME
-              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
           ports:
             - {name: metrics, containerPort: 10371}
           livenessProbe:
@@ -422,8 +589,10 @@ spec:
               memory: 56Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/kubevitals/config, readOnly: true}
       volumes:
@@ -439,7 +608,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   selector:
@@ -470,12 +639,30 @@ spec:
           operator: Exists
         - key: CriticalAddonsOnly
           operator: Exists
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: exporter
+              app.kubernetes.io/instance: kubevitals
+              app.kubernetes.io/name: kubevitals
+          maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: exporter
+              app.kubernetes.io/instance: kubevitals
+              app.kubernetes.io/name: kubevitals
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: kubevitals
-          image: "kubevitals:0.1.0"
+          image: "kubevitals:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -500,27 +687,12 @@ spec:
               memory: 112Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/kubevitals/config, readOnly: true}
       volumes:
         - name: config
           configMap: {name: kubevitals}
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: kubevitals
-              app.kubernetes.io/instance: "kubevitals"
-              app.kubernetes.io/component: exporter
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: kubevitals
-              app.kubernetes.io/instance: "kubevitals"
-              app.kubernetes.io/component: exporter

@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   hard: {pods: 1G}
   scopeSelector:
@@ -30,7 +30,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   selector:
@@ -43,12 +43,12 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: kubevitals-exporter
-  namespace: kubevitals
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+  name: kubevitals-exporter
+  namespace: kubevitals
 ---
 # Source: kubevitals/templates/common.yaml
 apiVersion: v1
@@ -59,7 +59,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 data:
   kubevitals.yaml: |
     agent:
@@ -73,21 +73,64 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
-    - ""
+    - admissionregistration.k8s.io
     resources:
-    - nodes
+    - mutatingwebhookconfigurations
     verbs:
     - list
     - watch
-  - nonResourceURLs:
-    - /readyz
-    - /version
-    - /healthz/SSH Tunnel Check
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
     verbs:
-    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apiregistration.k8s.io
+    resources:
+    - apiservices
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - certificates.k8s.io
+    resources:
+    - certificatesigningrequests
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - ""
     resourceNames:
@@ -112,6 +155,54 @@ rules:
     - leases
     verbs:
     - get
+  - nonResourceURLs:
+    - /metrics
+    verbs:
+    - get
+  - nonResourceURLs:
+    - /debug/api_priority_and_fairness/dump_priority_levels
+    verbs:
+    - get
+  - apiGroups:
+    - flowcontrol.apiserver.k8s.io
+    resources:
+    - prioritylevelconfigurations
+    verbs:
+    - list
+    - watch
+  - nonResourceURLs:
+    - /readyz
+    verbs:
+    - get
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - watch
+  - nonResourceURLs:
+    - /healthz/SSH Tunnel Check
+    verbs:
+    - get
+  - nonResourceURLs:
+    - /version
+    verbs:
+    - get
 ---
 # Source: kubevitals/templates/rbac-exporter.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -121,7 +212,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -135,8 +226,17 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - kubernetes
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - discovery.k8s.io
     resources:
@@ -154,7 +254,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
     - coordination.k8s.io
@@ -168,12 +268,56 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kubevitals-exporter
+  namespace: kube-public
+  labels:
+    app.kubernetes.io/instance: kubevitals
+    app.kubernetes.io/name: kubevitals
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - cluster-info
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+---
+# Source: kubevitals/templates/rbac-exporter.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubevitals-exporter
   namespace: kube-system
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - extension-apiserver-authentication
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
   - apiGroups:
     - ""
     resources:
@@ -188,6 +332,12 @@ rules:
     verbs:
     - list
     - watch
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
 ---
 # Source: kubevitals/templates/rbac-exporter.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -198,7 +348,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
   - apiGroups:
     - ""
@@ -223,7 +373,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -237,7 +387,21 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
+subjects:
+  - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
+---
+# Source: kubevitals/templates/rbac-exporter.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubevitals-exporter
+  namespace: kube-public
+  labels:
+    app.kubernetes.io/instance: kubevitals
+    app.kubernetes.io/name: kubevitals
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -251,7 +415,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -265,7 +429,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubevitals-exporter}
 subjects:
   - {kind: ServiceAccount, name: kubevitals-exporter, namespace: kubevitals}
@@ -279,7 +443,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: kubevitals
@@ -297,7 +461,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: kubevitals
     app.kubernetes.io/name: kubevitals
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   selector:
@@ -328,12 +492,30 @@ spec:
           operator: Exists
         - key: CriticalAddonsOnly
           operator: Exists
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: exporter
+              app.kubernetes.io/instance: kubevitals
+              app.kubernetes.io/name: kubevitals
+          maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: exporter
+              app.kubernetes.io/instance: kubevitals
+              app.kubernetes.io/name: kubevitals
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: kubevitals
-          image: "kubevitals:0.1.0"
+          image: "kubevitals:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -358,27 +540,12 @@ spec:
               memory: 112Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/kubevitals/config, readOnly: true}
       volumes:
         - name: config
           configMap: {name: kubevitals}
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: kubevitals
-              app.kubernetes.io/instance: "kubevitals"
-              app.kubernetes.io/component: exporter
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: kubevitals
-              app.kubernetes.io/instance: "kubevitals"
-              app.kubernetes.io/component: exporter

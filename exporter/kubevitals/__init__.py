@@ -1,3 +1,3 @@
-"""Tells whether a Kubernetes control plane works. The Python modules are internal."""
+"""Tells whether a Kubernetes cluster works. The Python modules are internal."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
-from kubevitals.model import limits
+from kubevitals.core import limits
 from lab.exporter import COMMAND, Exporter, check
 from lab.mounts import with_mounts
 from lab.network import Network

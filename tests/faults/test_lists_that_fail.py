@@ -6,17 +6,18 @@ import contextlib
 import pytest
 from aiohttp.test_utils import TestServer as Server
 
-from kubevitals.config.settings import ComponentSettings, Settings
-from kubevitals.engine import monitor as monitor_module
-from kubevitals.engine.monitor import Monitor
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core.facts import Setup
+from kubevitals.core.settings import ComponentSettings
+from kubevitals.core.targets import Tls
+from kubevitals.kube.auth import StaticLogin
 from kubevitals.kube.kubeconfig import Access
-from kubevitals.kube.logins import StaticLogin
-from kubevitals.model.targets import Tls
+from kubevitals.runtime.monitor import Monitor
 from lab.fake_apiserver import FakeApiserver, answering, streaming
 from tests.support.eventually import eventually
 
-SETTINGS = Settings(interval=0.1, components=(ComponentSettings(name="dns", service="kube-system/dns"),))
-SEEN_WITHOUT_LISTS = {"kube-apiserver", "etcd-main", "etcd-events"}
+SETTINGS = AllSettings(interval=0.1, components=(ComponentSettings(name="dns", service="kube-system/dns"),))
+SEEN_WITHOUT_LISTS = {"kube-apiserver", "etcd-main", "api-endpoint"}
 ELECTED = {"kube-scheduler", "kube-controller-manager"}
 HIDDEN_BY = {
     "/leases": ELECTED,
@@ -28,11 +29,13 @@ HIDDEN_BY = {
 
 
 @pytest.fixture
-async def looking():
+async def looking(request):
     api = FakeApiserver()
     async with Server(api.app, handler_cancellation=True) as server:
         access = Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None))
-        async with contextlib.aclosing(Monitor(SETTINGS, access)) as monitor:
+        async with contextlib.aclosing(
+            Monitor(SETTINGS, access, Setup(one_shot=request.node.name.startswith("test_check")))
+        ) as monitor:
             yield api, monitor
 
 
@@ -49,7 +52,7 @@ async def test_check_does_not_pass_over_what_a_failed_list_hides(looking, ending
     snapshot = await monitor.look_once(60)
 
     assert found_by_lists(snapshot) == dict.fromkeys(HIDDEN_BY[ending], "unknown")
-    assert f"The apiserver has not listed {ending.rpartition('/')[2]} for us" in " ".join(snapshot.notes)
+    assert f"The apiserver has not listed {ending.rpartition('/')[2]} yet" in " ".join(snapshot.notes)
 
 
 @pytest.mark.parametrize("ending", HIDDEN_BY)
@@ -58,7 +61,7 @@ async def test_check_that_runs_out_of_time_does_not_pass_over_what_it_waited_for
 ):
     api, monitor = looking
     api.instead[ending] = streaming()
-    monkeypatch.setattr(monitor_module, "FIRST_LIST_SECONDS", 0)
+    monkeypatch.setattr("kubevitals.runtime.monitor.FIRST_LIST_SECONDS", 0)
 
     snapshot = await monitor.look_once(1)
 

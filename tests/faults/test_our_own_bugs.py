@@ -6,19 +6,21 @@ import contextlib
 import aiohttp
 import pytest
 
+from kubevitals.checks.custom import CustomCheck
 from kubevitals.cli.daemon import Daemon
-from kubevitals.config.settings import ComponentSettings, Settings
-from kubevitals.engine import monitor as monitor_module
-from kubevitals.engine.monitor import Monitor
-from kubevitals.model.observations import Observation, Reply
-from kubevitals.model.targets import HttpTarget
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core.check import ProbeKind
+from kubevitals.core.observations import Observation, Reply
+from kubevitals.core.settings import ComponentSettings, Settings
+from kubevitals.core.targets import HttpTarget
 from kubevitals.outputs import routes
-from kubevitals.probes.registry import PROBES
+from kubevitals.outputs.routes import Routes
+from kubevitals.runtime.monitor import Monitor
 from lab.network import free_port
 from tests.support.eventually import eventually
 
 COMPONENTS = tuple(ComponentSettings(name=name, urls=(f"http://127.0.0.1/{name}",)) for name in ("a", "b"))
-SETTINGS = Settings(interval=0.1, timeout=0.1, components=COMPONENTS)
+SETTINGS = AllSettings(interval=0.1, timeout=0.1, components=COMPONENTS)
 
 
 @pytest.fixture
@@ -36,9 +38,11 @@ async def running(monkeypatch):
         async def close(self):
             pass
 
-    monkeypatch.setitem(PROBES, HttpTarget, Probe)
+    monkeypatch.setitem(CustomCheck.probes, HttpTarget, ProbeKind(Probe))
     monitor, address = Monitor(SETTINGS, None), f"127.0.0.1:{free_port()}"
-    daemon = asyncio.create_task(Daemon("serve", monitor, Settings).run(address, None))
+    daemon = asyncio.create_task(
+        Daemon("serve", monitor, Settings).run(Routes(lambda: monitor.snapshot, tuple).handle, address, None)
+    )
     await eventually(lambda: monitor.snapshot and monitor.snapshot.state == "healthy")
     yield monitor, bugs, f"http://{address}"
     daemon.cancel()
@@ -74,6 +78,6 @@ async def test_main_loop_that_keeps_failing_fails_our_liveness_until_it_works_ag
         return True
 
     with monkeypatch.context() as broken:
-        broken.setattr(monitor_module, "judge", None)
+        broken.setattr("kubevitals.runtime.state.judge", None)
         assert await becomes(503)
     assert await becomes(200)

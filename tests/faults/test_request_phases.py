@@ -6,7 +6,7 @@ import ssl
 
 import pytest
 
-from kubevitals.model.reasons import Failure, Phase
+from kubevitals.core.reasons import Failure, Phase
 from kubevitals.net.http import Channel, Request
 from lab.network import Network, free_port
 from lab.pki import Authority

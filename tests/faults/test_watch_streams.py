@@ -6,13 +6,13 @@ import time
 import pytest
 from aiohttp.test_utils import TestServer as Server
 
+from kubevitals.core.objects import Query
+from kubevitals.core.resources import NODES, PODS
+from kubevitals.core.targets import Tls
+from kubevitals.kube.auth import StaticLogin
 from kubevitals.kube.client import Client
 from kubevitals.kube.kubeconfig import Access
-from kubevitals.kube.logins import StaticLogin
-from kubevitals.kube.resources import RESOURCES
 from kubevitals.kube.watch import PAGE_SIZE, Pace, Watch
-from kubevitals.model.objects import NODES, Query
-from kubevitals.model.targets import Tls
 from lab.fake_apiserver import FakeApiserver, answering, streaming
 from tests.support.eventually import eventually
 
@@ -32,7 +32,7 @@ async def watching():
 
         def start(*handlers, silence=70, query=NODES):
             api.watches.extend(handlers)
-            watch = Watch(client, query, RESOURCES[query.resource], Pace(silence=silence))
+            watch = Watch(client, query, Pace(silence=silence))
             tasks.append(asyncio.create_task(watch.run(), name="watch"))
             return watch
 
@@ -69,7 +69,7 @@ async def test_lost_place_in_the_stream_replaces_the_whole_copy(watching, fault)
     watch = start(streaming(added("ghost"), then_hang=False), shrink_then_fail)
 
     await eventually(lambda: len(asked(api)) == 5)
-    assert (asked(api), list(watch.items), watch.blindness) == (["list", "1", "2", "list", "1"], ["n0"], None)
+    assert (asked(api), list(watch.items), watch.problem) == (["list", "1", "2", "list", "1"], ["n0"], None)
 
 
 async def test_apiserver_that_returns_without_our_place_is_listed_at_once_but_not_in_a_loop(
@@ -121,7 +121,7 @@ async def test_list_that_fails_disturbs_no_other_watch(watching):
         return await answering(500)(request)
 
     api.instead["/pods"] = fail
-    start(query=Query("pods", "kube-system"))
+    start(query=Query(PODS, "kube-system"))
 
     await eventually(lambda: len(failures) > 3)
     assert asked(api) == ["list", "1"]

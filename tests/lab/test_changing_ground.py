@@ -133,4 +133,5 @@ def test_apiserver_in_our_kubeconfig_gone_for_good_while_another_lives(cluster, 
         {"kube-apiserver": "healthy"}, lambda status: set(status.replicas("kube-apiserver")) == {"cp1", "cp2"}
     )
     assert sees_new_node(cluster, exporter, "after-removal")
-    assert worst_ever(exporter) == set()
+    assert exporter.until_states({"api-endpoint": "unhealthy"}).causes == ["api-endpoint"]
+    assert worst_ever(exporter) == {("api-endpoint", "unhealthy")}

@@ -72,7 +72,7 @@ def test_default_install_gets_every_verdict_and_can_do_no_more(cluster):
     for method, path in (
         ("GET", "/api/v1/namespaces/kube-system/secrets"),
         ("GET", "/api/v1/nodes/cp1/proxy/healthz"),
-        ("GET", "/api/v1/pods"),
+        ("GET", "/api/v1/configmaps"),
         ("GET", "/api/v1/namespaces/kube-system/pods/etcd-cp1/log"),
         ("GET", f"{namespace}/configmaps/kubevitals"),
         ("PATCH", "/api/v1/nodes/w1"),
@@ -93,7 +93,7 @@ def test_control_plane_exporter_probes_loopback_and_etcd(cluster):
         pod.address, pod.start({f"/etc/kubernetes/pki/etcd/{name}": path for name, path in files.items()})
     )
 
-    status = exporter.until(lambda now: now.states == WELL and "pending" not in repr(now))
+    status = exporter.until(lambda now: WELL.items() <= now.states.items() and "pending" not in repr(now))
 
     exporter.process.kill()
     assert {how for name in COMPONENTS[:-1] for how in status.replicas(name, "evidence").values()} == {

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from kubevitals.config.errors import ConfigError
+from kubevitals.core.reasons import Failure
 from kubevitals.kube.client import Client
 from kubevitals.kube.kubeconfig import find_cluster
-from kubevitals.model.reasons import Failure
 from lab.cluster import minimal
 from lab.kubectl import kubectl
 from tests.support.proxies import Proxies

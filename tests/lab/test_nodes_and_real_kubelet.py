@@ -41,7 +41,7 @@ def test_check_lists_troubled_nodes_and_stays_healthy(cluster):
 
     cluster.api.delete(f"{objects.NODES}/sick")
     assert result.returncode == 0
-    assert "Nodes: 1 of 2 Ready\n  sick: not Ready (KubeletNotReady)" in result.stdout
+    assert "Nodes: 1 of 2 Ready; sick: not Ready (KubeletNotReady)" in result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,16 @@ from lab.waiting import wait_for
 
 SHAPE = Shape()
 WELL = dict.fromkeys(
-    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events", "tunnel"),
+    (
+        "kube-apiserver",
+        "kube-scheduler",
+        "kube-controller-manager",
+        "etcd-main",
+        "etcd-events",
+        "tunnel",
+        "api-endpoint",
+        "nodes",
+    ),
     "healthy",
 )
 
@@ -69,7 +78,7 @@ def test_killing_one_scheduler_degrades_and_killing_both_is_an_outage(cluster, s
     assert exporter.get("/-/healthy").status_code == 200
     table = run("check", f"--kubeconfig={cluster.kubeconfig}")
     assert table.returncode == 2
-    assert "The control plane is unhealthy: kube-scheduler" in table.stdout
+    assert "The cluster lab is unhealthy. Cause: kube-scheduler." in table.stdout
     assert "New pods stay Pending" in table.stdout
 
 
@@ -98,10 +107,11 @@ def test_frozen_apiserver_in_our_kubeconfig_degrades_only_the_apiservers(cluster
 
     cluster.apiservers["cp2"].freeze()
 
-    status = exporter.expect({**WELL, "kube-apiserver": "degraded"})
+    degraded = {**WELL, "kube-apiserver": "degraded", "api-endpoint": "degraded"}
+    status = exporter.expect(degraded, lambda now: now.causes == ["kube-apiserver"])
     assert status.replicas("kube-apiserver", "reason") == {"cp1": "ok", "cp2": "timeout"}
     wait_for(lambda: f"trying the apiserver at {cluster.url('cp1')}" in exporter.process.output())
-    exporter.expect({**WELL, "kube-apiserver": "degraded"})
+    exporter.expect(degraded)
     assert check(f"--kubeconfig={cluster.kubeconfig}").states["etcd-main"] == "healthy"
 
 

@@ -7,6 +7,7 @@ HOSTS = ("cp1", "cp2", "cp3")
 SHAPE = Shape(version="1.34", events=(), apiservers=HOSTS, schedulers=HOSTS, controllers=HOSTS, loopback=True)
 COMPONENTS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main")
 WELL, DEGRADED = dict.fromkeys(COMPONENTS, "healthy"), dict.fromkeys(COMPONENTS, "degraded")
+OTHERS = dict.fromkeys(("tunnel", "api-endpoint", "nodes"), "healthy")
 
 
 def settled(status):
@@ -18,7 +19,7 @@ def test_scheduler_bound_to_loopback_on_another_host_is_not_reported_down(cluste
 
     leader = cluster.leader("kube-scheduler")
     assert status.replicas("kube-scheduler", "evidence") == {**dict.fromkeys(HOSTS, "pod"), leader: "lease"}
-    assert check(f"--kubeconfig={cluster.kubeconfig}").states == {**WELL, "tunnel": "healthy"}
+    assert check(f"--kubeconfig={cluster.kubeconfig}").states == {**WELL, **OTHERS}
 
 
 def test_three_apiservers_that_name_loopback_mean_three_members(serve):
@@ -45,11 +46,12 @@ def test_host_cut_off_degrades_its_components_then_its_replacement_leaves_no_tra
 
     cluster.host("cp3").cut_off()
 
-    status = early.expect(DEGRADED)
+    assert check(f"--kubeconfig={cluster.kubeconfig}").exit_status == 1
+    status = early.expect(DEGRADED, lambda now: now.causes == ["kube-apiserver"])
     assert [status.replicas(name)["cp3"] for name in COMPONENTS] == ["unhealthy"] * 4
     late = serve(config={"startup_grace": "1s"})
     assert late.expect(DEGRADED)["etcd-main"]["failure_tolerance"] == 0
-    assert check(f"--kubeconfig={cluster.kubeconfig}").states == {**DEGRADED, "tunnel": "healthy"}
+    assert check(f"--kubeconfig={cluster.kubeconfig}").states == {**DEGRADED, **OTHERS}
 
     old_address, new = cluster.host("cp3").ip, cluster.host("cp9")
     cluster.remove_host("cp3")

@@ -29,12 +29,12 @@ def test_page_follows_the_cluster_and_says_when_it_is_stale(cluster, serve, page
     page.on("request", lambda request: requested.append(request.url))
     exporter.until_healthy()
     page.goto(exporter.url)
-    expect(page.locator("h1")).to_have_text("The control plane is ✔ healthy")
+    expect(page.locator("h1")).to_have_text("The cluster lab is ✔ healthy")
 
     cluster.events.members["ev1"].kill()
     objects.create_node(cluster.api, "sick", "198.18.255.2", ready="False")
 
-    expect(page.locator("h1")).to_have_text("The control plane is ✖ unhealthy")
+    expect(page.locator("h1")).to_have_text("The cluster lab is ✖ unhealthy")
     expect(page.locator("#stores .row").first).to_have_text("eventsetcd-events ✖ unhealthy")
     expect(page.locator("details[open] .replica")).to_contain_text("by apiserver")
     expect(page.locator("#changes .row").first).to_contain_text("read_failed")

@@ -8,7 +8,16 @@ SHAPE = minimal(
     version="1.34", events=["ev1"], schedulers=["cp1"], controllers=["cp1"], loopback=True, quota=2**24
 )
 WELL = dict.fromkeys(
-    ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "etcd-main", "etcd-events", "tunnel"),
+    (
+        "kube-apiserver",
+        "kube-scheduler",
+        "kube-controller-manager",
+        "etcd-main",
+        "etcd-events",
+        "tunnel",
+        "api-endpoint",
+        "nodes",
+    ),
     "healthy",
 )
 

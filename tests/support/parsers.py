@@ -7,18 +7,38 @@ import contextlib
 import inspect
 import sys
 
-from kubevitals.config.durations import Duration
-from kubevitals.config.storage import lay_out, parse_overrides, parse_servers
-from kubevitals.discovery.commandline import flags_of
-from kubevitals.discovery.layouts import is_local
+from kubevitals.checks.admission.model import ALL_SERVICES, FAILED_CALLS
+from kubevitals.checks.admission.webhooks import CONFIGURATIONS
+from kubevitals.checks.aggregated_apis import API_SERVICES
+from kubevitals.checks.apiserver.discovery import APISERVER_ENDPOINTS
+from kubevitals.checks.etcd.flags import lay_out, parse_overrides, parse_servers
+from kubevitals.checks.etcd.layouts import is_local
+from kubevitals.checks.progress.model import UNSCHEDULED_PODS
+from kubevitals.checks.shared.commandline import flags_of
+from kubevitals.checks.shared.pods import SYSTEM_PODS
+from kubevitals.checks.shared.workloads import DEPLOYMENTS
+from kubevitals.checks.tunnel.konnectivity_probe import parse_metrics
+from kubevitals.core.durations import Duration
+from kubevitals.core.objects import Container
+from kubevitals.core.reasons import Failure
+from kubevitals.core.resources import NODES, SYSTEM_LEASES
+from kubevitals.kube.health import parse_checks
 from kubevitals.kube.lines import LineSplitter
-from kubevitals.kube.resources import RESOURCES
 from kubevitals.kube.watch import Pace, Watch
-from kubevitals.model.objects import NODES, Container
-from kubevitals.model.reasons import Failure
-from kubevitals.probes.health import parse_checks
-from kubevitals.probes.konnectivity import parse_metrics
 from kubevitals.watchdog.ledger_file import decode_ledger
+
+WATCHED = (
+    NODES,
+    SYSTEM_PODS,
+    SYSTEM_LEASES,
+    APISERVER_ENDPOINTS,
+    ALL_SERVICES,
+    DEPLOYMENTS,
+    UNSCHEDULED_PODS,
+    FAILED_CALLS,
+    API_SERVICES,
+    *CONFIGURATIONS,
+)
 
 
 def text(data):
@@ -26,7 +46,7 @@ def text(data):
 
 
 def command_line(data):
-    flags = flags_of(Container("c", tuple(text(data).split("\0")), env=(("A", "$(A)"),)))
+    flags = flags_of(Container("c", argv=tuple(text(data).split("\0")), env=(("A", "$(A)"),)))
     assert flags.number("port") is None or flags.number("port") >= 0
 
 
@@ -46,8 +66,8 @@ def verbose_health(data):
 
 
 def watch_stream(data):
-    for resource in RESOURCES.values():
-        watch = Watch(None, NODES, resource, Pace())
+    for query in WATCHED:
+        watch = Watch(None, query, Pace())
         with contextlib.suppress(Failure):
             for line in LineSplitter(10_000).feed(data + b"\n"):
                 watch.apply(line)

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from kubevitals.model.states import State
+from kubevitals.core.states import State
 from lab import RULES, programs
 
 STEP = 30

@@ -1,9 +1,10 @@
 import pytest
 
-from kubevitals.model.objects import SYSTEM_LEASES
-from kubevitals.model.reasons import Problem, Reason
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.resources import SYSTEM_LEASES
 from tests.support.world import (
     FAR,
+    NOW,
     SCHEDULER,
     answered,
     checks,
@@ -21,15 +22,15 @@ DEAD = failed(Reason.REFUSED)
 STALE = {SYSTEM_LEASES: Problem(Reason.REFUSED, "")}
 
 
-def judged(own, entrance, *sights, **facts):
+def judged(own, kubeconfig_endpoint, *leases, **facts):
     found = plan(static("kube-apiserver", "cp1"))
     planned = found.get("kube-apiserver")
-    tracks = {planned.replicas[0].target: own, planned.entrance.target: entrance}
-    return verdicts(found, tracks, sights, **facts)["kube-apiserver"]
+    statuses = {planned.replicas[0].target: own, planned.kubeconfig_endpoint.target: kubeconfig_endpoint}
+    return verdicts(found, statuses, leases, **facts)["kube-apiserver"]
 
 
 @pytest.mark.parametrize(
-    ("track", "expected"),
+    ("status", "expected"),
     [
         (checks("etcd", "etcd-readiness"), ("degraded", "store_down")),
         (checks("SSH Tunnel Check"), ("healthy", "ok")),
@@ -37,10 +38,10 @@ def judged(own, entrance, *sights, **facts):
         (answered(problem=Reason.BAD_STATUS), ("unhealthy", "bad_status")),
     ],
 )
-def test_apiserver_is_not_blamed_for_what_it_depends_on(track, expected):
+def test_apiserver_is_not_blamed_for_what_it_depends_on(status, expected):
     found = plan(static("kube-apiserver", "cp1"))
 
-    judged = verdicts(found, dict.fromkeys(found.get("kube-apiserver").targets(), track))
+    judged = verdicts(found, dict.fromkeys(found.get("kube-apiserver").targets(), status))
 
     assert outcome(judged["kube-apiserver"]) == expected
 
@@ -58,28 +59,32 @@ def test_apiservers_out_of_reach_are_judged_by_their_identity_leases():
 
 
 @pytest.mark.parametrize(
-    ("own", "entrance", "facts", "expected"),
+    ("own", "kubeconfig_endpoint", "facts", "expected"),
     [
         (answered(), DEAD, {}, ("healthy", "ok")),
         (DEAD, answered(), {}, ("degraded", "replicas_down")),
         (FAR, answered(), {"blind": STALE}, ("healthy", "ok")),
         (FAR, DEAD, {"blind": STALE}, ("unhealthy", "refused")),
-        (FAR, FAR, {"blind": STALE}, ("unknown", "stale")),
+        (FAR, FAR, {"blind": STALE}, ("unhealthy", "unreachable")),
+        (FAR, FAR, {"blind": STALE, "started": NOW - 100}, ("unknown", "unreachable")),
+        (FAR, FAR, {"blind": STALE, "one_shot": True}, ("unknown", "unreachable")),
         (None, DEAD, {"one_shot": True}, ("unknown", "pending")),
     ],
 )
-def test_kubeconfigs_address_counts_only_if_no_apiserver_is_seen_working(own, entrance, facts, expected):
-    assert outcome(judged(own, entrance, **facts)) == expected
+def test_kubeconfigs_address_counts_only_if_no_apiserver_is_seen_working(
+    own, kubeconfig_endpoint, facts, expected
+):
+    assert outcome(judged(own, kubeconfig_endpoint, **facts)) == expected
 
 
 @pytest.mark.parametrize(
-    ("sight", "facts"),
+    ("observed", "facts"),
     [
         (identity(silent=3, changed=False), {}),
         (identity(silent=6, changed=False, stamped=3600), {"one_shot": True}),
     ],
 )
-def test_identity_lease_accuses_only_after_we_have_watched_it_stop(sight, facts):
-    (replica,) = judged(FAR, answered(), sight, lease(SCHEDULER), **facts).replicas
+def test_identity_lease_accuses_only_after_we_have_watched_it_stop(observed, facts):
+    (replica,) = judged(FAR, answered(), observed, lease(SCHEDULER), **facts).replicas
 
     assert (replica.state, replica.evidence) == ("healthy", "pod")

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from kubevitals.config.agent import AgentSettings
-from kubevitals.model.objects import Node
-from kubevitals.model.reasons import Problem, Reason
+from kubevitals.core.objects import Node
+from kubevitals.core.reasons import Problem, Reason
 from kubevitals.watchdog import bookkeeping as books
 from kubevitals.watchdog.records import Action, OwnNode, Streak, Unit
 

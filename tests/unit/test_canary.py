@@ -3,15 +3,16 @@ import json
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
+from msgspec.structs import replace
 
+from kubevitals.checks.tunnel.canary_state import FIRST_ROUND, CanaryState
+from kubevitals.checks.tunnel.model import CanaryTarget
+from kubevitals.checks.tunnel.probe import CanaryProbe, Outcome, outcome_of
+from kubevitals.core.targets import Tls
+from kubevitals.kube.auth import StaticLogin
 from kubevitals.kube.kubeconfig import Access
-from kubevitals.kube.logins import StaticLogin
-from kubevitals.model.targets import CanaryTarget, Tls
+from kubevitals.kube.probing import ProbeContext
 from kubevitals.net.http import Response
-from kubevitals.probes import canary
-from kubevitals.probes.base import Surroundings
-from kubevitals.probes.canary import Outcome, outcome_of
-from kubevitals.probes.crossings import FIRST_ROUND, Crossings
 from lab.fake_apiserver import FakeApiserver
 from tests.support.world import plan, pod
 
@@ -56,68 +57,68 @@ def test_reply_shows_whether_the_request_crossed(response, expected):
     assert outcome_of(response) is expected
 
 
-def play(crossings, nodes, works, rounds, kubelets_renew=True):
+def play(state, nodes, works, rounds, kubelets_renew=True):
     sizes = []
     for number in range(rounds):
-        chosen = crossings.next_round(nodes)
+        chosen = state.next_round(nodes)
         sizes.append(len(chosen))
         for node in chosen:
             if works(node):
-                crossings.crossed(node, number)
+                state.crossed(node, number)
             else:
-                crossings.failed(node, "", number if kubelets_renew else 0, assume_alive=False)
+                state.failed(node, "", number if kubelets_renew else 0, assume_alive=False)
     return sizes
 
 
 def test_rotation_reaches_every_node_at_a_rate_that_ignores_the_clusters_size():
-    nodes, crossings = [f"n{n}" for n in range(5000)], Crossings(17)
+    nodes, state = [f"n{n}" for n in range(5000)], CanaryState(17)
 
-    sizes = play(crossings, nodes, lambda node: True, 1700)
+    sizes = play(state, nodes, lambda node: True, 1700)
 
-    assert (sizes[0], max(sizes[1:]), crossings.reply().proven) == (FIRST_ROUND, 4, 5000)
+    assert (sizes[0], max(sizes[1:]), state.reply().proven) == (FIRST_ROUND, 4, 5000)
 
 
 def test_one_lost_request_or_dead_kubelets_cut_nothing_off():
-    crossings = Crossings(0)
+    state = CanaryState(0)
 
-    play(crossings, ["a"], lambda node: False, 1)
-    assert crossings.reply().cut_off == ()
-    play(crossings, ["a"], lambda node: False, 20, kubelets_renew=False)
-    assert (crossings.reply().cut_off, crossings.dead) == ((), False)
+    play(state, ["a"], lambda node: False, 1)
+    assert state.reply().cut_off == ()
+    play(state, ["a"], lambda node: False, 20, kubelets_renew=False)
+    assert (state.reply().cut_off, state.dead) == ((), False)
 
 
 def test_long_run_of_cut_off_nodes_is_not_a_dead_tunnel_and_a_dead_one_is_asked_little():
-    nodes, crossings = [f"n{n}" for n in range(5000)], Crossings(0)
+    nodes, state = [f"n{n}" for n in range(5000)], CanaryState(0)
 
-    play(crossings, nodes, lambda node: node == "n0", 100)
-    assert (bool(crossings.reply().cut_off), crossings.dead) == (True, False)
-    assert play(crossings, nodes, lambda node: False, 5)[2:] == [1, 1, 1]
-    play(crossings, nodes, lambda node: True, 1)
-    assert (crossings.reply().cut_off, crossings.dead) == ((), False)
+    play(state, nodes, lambda node: node == "n0", 100)
+    assert (bool(state.reply().cut_off), state.dead) == (True, False)
+    assert play(state, nodes, lambda node: False, 5)[2:] == [1, 1, 1]
+    play(state, nodes, lambda node: True, 1)
+    assert (state.reply().cut_off, state.dead) == ((), False)
 
 
 @pytest.mark.parametrize(("failures", "cut_off"), [(1, []), (2, ["a"])])
 def test_node_whose_kubelet_is_taken_for_alive_is_cut_off_at_its_second_failure(failures, cut_off):
-    crossings = Crossings(0)
+    state = CanaryState(0)
 
     for _ in range(failures):
-        crossings.failed("a", "", None, assume_alive=True)
+        state.failed("a", "", None, assume_alive=True)
 
-    assert [node for node, _ in crossings.reply().cut_off] == cut_off
+    assert [node for node, _ in state.reply().cut_off] == cut_off
 
 
 @pytest.mark.parametrize(("kubelet_lives", "crossed_at"), [(False, 7), (True, None)])
 def test_refusal_by_the_node_proves_the_tunnel_unless_its_kubelet_lives(kubelet_lives, crossed_at):
-    crossings = Crossings(0)
+    state = CanaryState(0)
 
-    crossings.failed("a", "", 1, assume_alive=kubelet_lives)
-    crossings.refused_beyond_the_tunnel("a", 7)
+    state.failed("a", "", 1, assume_alive=kubelet_lives)
+    state.refused_beyond_the_tunnel("a", 7)
 
-    assert crossings.reply().crossed_at == crossed_at
+    assert state.reply().crossed_at == crossed_at
 
 
 async def test_retry_of_forbidden_logs_asks_only_nodes_that_have_a_pod(monkeypatch):
-    monkeypatch.setattr(canary, "RETRY_FORBIDDEN_SECONDS", 0.5)
+    monkeypatch.setattr("kubevitals.checks.tunnel.probe.RETRY_FORBIDDEN_SECONDS", 0.5)
     own = pod("own", {"app.kubernetes.io/name": "kubevitals"}, namespace="default", static=False)
     found, api, refusals = plan(own), FakeApiserver(), []
 
@@ -128,7 +129,9 @@ async def test_retry_of_forbidden_logs_asks_only_nodes_that_have_a_pod(monkeypat
     api.instead["/log"] = forbid
     async with Server(api.app) as server:
         access = Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None))
-        probe = canary.CanaryProbe(CanaryTarget("tunnel", None), Surroundings(access, str, lambda: found))
+        probe = CanaryProbe(
+            CanaryTarget("tunnel", None), ProbeContext(access, lambda: replace(found.facts, plan=found))
+        )
         while len(refusals) < 4:
             assert (await probe(5, after_failure=False)).reply.crossed_at
         await probe.close()

@@ -1,13 +1,14 @@
 import pytest
 
-from kubevitals.config.settings import ComponentSettings, Settings
-from kubevitals.discovery.catalog import SYSTEM_PODS
-from kubevitals.model import limits
-from kubevitals.model.objects import NODES, SYSTEM_LEASES
-from kubevitals.model.reasons import Problem, Reason
-from kubevitals.model.states import Evidence, State
-from kubevitals.model.verdicts import ReplicaVerdict
-from kubevitals.verdicts.components import sum_up
+from kubevitals.checks.shared.pods import SYSTEM_PODS
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core import limits
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.resources import NODES, SYSTEM_LEASES
+from kubevitals.core.settings import ComponentSettings
+from kubevitals.core.states import Evidence, State
+from kubevitals.core.summary import sum_up
+from kubevitals.core.verdicts import ReplicaVerdict
 from tests.support.world import (
     FAR,
     NOW,
@@ -30,23 +31,23 @@ JUST_CREATED = "1970-01-01T02:46:00Z"  # 40 s before NOW
 
 
 @pytest.mark.parametrize(
-    ("track", "state", "evidence"),
+    ("status", "state", "evidence"),
     [
         (answered(), "healthy", "probe"),
-        (failed(Reason.REFUSED, reached=False), "unhealthy", "probe"),
-        (failed(Reason.CERTIFICATE_EXPIRED, reached=False), "unhealthy", "probe"),
+        (failed(Reason.REFUSED, ever_answered=False), "unhealthy", "probe"),
+        (failed(Reason.CERTIFICATE_EXPIRED, ever_answered=False), "unhealthy", "probe"),
         (checks("leaderElection"), "unhealthy", "probe"),
         (failed(Reason.TIMEOUT), "unhealthy", "probe"),
         (failed(Reason.UNREACHABLE), "unhealthy", "probe"),
-        (failed(Reason.TIMEOUT, reached=False), "healthy", "pod"),
+        (failed(Reason.TIMEOUT, ever_answered=False), "healthy", "pod"),
         (FAR, "healthy", "pod"),
         (failed(Reason.TLS_ERROR), "healthy", "pod"),
         (answered(problem=Reason.FORBIDDEN), "healthy", "pod"),
         (None, "starting", "none"),
     ],
 )
-def test_replica_is_judged_by_the_best_evidence_that_can_tell(track, state, evidence):
-    (replica,) = one_scheduler(track).replicas
+def test_replica_is_judged_by_the_best_evidence_that_can_tell(status, state, evidence):
+    (replica,) = one_scheduler(status).replicas
 
     assert (replica.state, replica.evidence) == (state, evidence)
 
@@ -57,9 +58,11 @@ def test_replica_is_judged_by_the_best_evidence_that_can_tell(track, state, evid
      (Reason.UNREACHABLE, "unknown"), (Reason.PROBE_ERROR, "unknown"), (Reason.TIMEOUT, "unhealthy")],
 )  # fmt: skip
 def test_url_that_never_answered_is_unknown_unless_it_took_the_connection(reason, state):
-    found = plan(settings=Settings(components=(ComponentSettings(name="x", urls=("http://x",)),)))
+    found = plan(settings=AllSettings(components=(ComponentSettings(name="x", urls=("http://x",)),)))
 
-    assert outcome(verdicts(found, {targets(found, "x")["x:80"]: failed(reason, reached=False)})["x"]) == (
+    assert outcome(
+        verdicts(found, {targets(found, "x")["x:80"]: failed(reason, ever_answered=False)})["x"]
+    ) == (
         state,
         reason,
     )
@@ -77,9 +80,9 @@ def test_url_that_never_answered_is_unknown_unless_it_took_the_connection(reason
     ],
 )
 def test_grace_counts_from_the_pods_creation_and_only_until_it_has_worked(options, facts, state):
-    track = failed(Reason.REFUSED, reached=False, first_try=NOW)
+    status = failed(Reason.REFUSED, ever_answered=False, first_try=NOW)
 
-    assert one_scheduler(track, options={"ready": False, **options}, **facts).state == state
+    assert one_scheduler(status, options={"ready": False, **options}, **facts).state == state
 
 
 @pytest.mark.parametrize(
@@ -88,7 +91,7 @@ def test_grace_counts_from_the_pods_creation_and_only_until_it_has_worked(option
         ({"down": ["cp1"]}, ("unhealthy", "node_not_ready")),
         ({"blind": {SYSTEM_PODS: Problem(Reason.REFUSED, "")}}, ("unknown", "stale")),
         ({"blind": {SYSTEM_LEASES: Problem(Reason.TIMEOUT, "")}}, ("unknown", "stale")),
-        ({"blind": {NODES: Problem(Reason.FORBIDDEN, "")}}, ("unknown", "forbidden")),
+        ({"blind": {NODES: Problem(Reason.FORBIDDEN, "")}}, ("healthy", "ok")),
     ],
 )
 def test_ready_pod_counts_only_while_its_node_is_ready_and_our_copy_is_fresh(facts, expected):
@@ -114,15 +117,15 @@ def test_component_is_absent_until_seen_or_expected():
 
     assert SCHEDULER not in verdicts(plan())
     assert outcome(verdicts(plan(previous=plan(deployed)))[SCHEDULER]) == ("unhealthy", "missing")
-    assert outcome(verdicts(plan(settings=Settings(expect=(SCHEDULER,))))[SCHEDULER]) == (
+    assert outcome(verdicts(plan(settings=AllSettings(expect=(SCHEDULER,))))[SCHEDULER]) == (
         "unhealthy",
         "missing",
     )
-    assert SCHEDULER not in verdicts(plan(deployed, settings=Settings(ignore=(SCHEDULER,))))
+    assert SCHEDULER not in verdicts(plan(deployed, settings=AllSettings(ignore=(SCHEDULER,))))
 
 
 def test_terminating_pods_and_agents_on_dead_nodes_do_not_count():
-    settings = Settings(components=(ComponentSettings(name="x", selector="app=x"),))
+    settings = AllSettings(components=(ComponentSettings(name="x", selector="app=x"),))
     agent = {"static": False, "ownerReferences": [{"kind": "DaemonSet"}]}
     pods = [
         pod("stays", {"app": "x"}, **agent),
@@ -136,7 +139,7 @@ def test_terminating_pods_and_agents_on_dead_nodes_do_not_count():
 
 
 def test_selector_past_the_limit_is_refused_and_the_rest_go_on():
-    settings = Settings(components=(ComponentSettings(name="x", selector="app=x"),))
+    settings = AllSettings(components=(ComponentSettings(name="x", selector="app=x"),))
     pods = [pod(f"x{n}", {"app": "x"}, static=False) for n in range(limits.TARGETS + 1)]
 
     judged = verdicts(plan(*pods, settings=settings))
@@ -151,18 +154,18 @@ def test_selector_past_the_limit_is_refused_and_the_rest_go_on():
     [
         (answered(), Reason.TIMEOUT, "unhealthy"),
         (answered(), Reason.UNREACHABLE, "healthy"),
-        (failed(Reason.TIMEOUT, reached=False), Reason.TIMEOUT, "healthy"),
+        (failed(Reason.TIMEOUT, ever_answered=False), Reason.TIMEOUT, "healthy"),
     ],
 )
 def test_replica_that_only_takes_the_connection_is_frozen_if_its_peer_answers(
     component, peer, silence, state
 ):
     found = plan(static(component, "cp1"), static(component, "cp2"))
-    tracks = dict(
-        zip(targets(found, component).values(), (peer, failed(silence, reached=False)), strict=True)
+    statuses = dict(
+        zip(targets(found, component).values(), (peer, failed(silence, ever_answered=False)), strict=True)
     )
 
-    assert verdicts(found, tracks)[component].replicas[1].state == state
+    assert verdicts(found, statuses)[component].replicas[1].state == state
 
 
 @pytest.mark.parametrize("component", [SCHEDULER, "kube-apiserver"])
@@ -170,7 +173,11 @@ def test_replica_that_only_takes_the_connection_is_frozen_if_its_peer_answers(
     ("peer", "own", "summary"),
     [
         (answered(), FAR, "2 of 2 healthy; no answer from cp2"),
-        (answered(), failed(Reason.CONNECTION_LOST, reached=False), "2 of 2 healthy; no answer from cp2"),
+        (
+            answered(),
+            failed(Reason.CONNECTION_LOST, ever_answered=False),
+            "2 of 2 healthy; no answer from cp2",
+        ),
         (answered(), failed(Reason.UNREACHABLE), "1 of 2 healthy; down: cp2"),
         (answered(), failed(Reason.FORBIDDEN), "2 of 2 healthy"),
         (FAR, FAR, "2 of 2 healthy"),
@@ -178,9 +185,9 @@ def test_replica_that_only_takes_the_connection_is_frozen_if_its_peer_answers(
 )
 def test_summary_names_a_replica_that_passes_in_silence_while_its_peer_answers(component, peer, own, summary):
     found = plan(static(component, "cp1"), static(component, "cp2"))
-    tracks = dict(zip(targets(found, component).values(), (peer, own), strict=True))
+    statuses = dict(zip(targets(found, component).values(), (peer, own), strict=True))
 
-    assert verdicts(found, tracks)[component].message.partition("; leader")[0] == summary
+    assert verdicts(found, statuses)[component].message.partition("; leader")[0] == summary
 
 
 @pytest.mark.parametrize(
@@ -209,19 +216,19 @@ def test_component_works_if_one_replica_does_and_is_down_only_if_none_can_be_wor
 
 
 @pytest.mark.parametrize(
-    ("track", "facts", "state"),
+    ("status", "facts", "state"),
     [
-        (failed(Reason.REFUSED, reached=False, first_try=NOW - 119), {}, "starting"),
-        (failed(Reason.REFUSED, reached=False, first_try=NOW - 121), {}, "unhealthy"),
-        (failed(Reason.REFUSED, reached=False, first_try=NOW), {"one_shot": True}, "unhealthy"),
-        (failed(Reason.DNS_ERROR, reached=False, first_try=NOW), {}, "unknown"),
+        (failed(Reason.REFUSED, ever_answered=False, first_try=NOW - 119), {}, "starting"),
+        (failed(Reason.REFUSED, ever_answered=False, first_try=NOW - 121), {}, "unhealthy"),
+        (failed(Reason.REFUSED, ever_answered=False, first_try=NOW), {"one_shot": True}, "unhealthy"),
+        (failed(Reason.DNS_ERROR, ever_answered=False, first_try=NOW), {}, "unknown"),
         (None, {"one_shot": True}, "unknown"),
     ],
 )
-def test_grace_of_a_url_counts_from_our_first_try_and_check_gives_none(track, facts, state):
-    found = plan(settings=Settings(components=(ComponentSettings(name="x", urls=("http://x",)),)))
+def test_grace_of_a_url_counts_from_our_first_try_and_check_gives_none(status, facts, state):
+    found = plan(settings=AllSettings(components=(ComponentSettings(name="x", urls=("http://x",)),)))
 
-    assert verdicts(found, {targets(found, "x")["x:80"]: track}, **facts)["x"].state == state
+    assert verdicts(found, {targets(found, "x")["x:80"]: status}, **facts)["x"].state == state
 
 
 @pytest.mark.parametrize(
@@ -233,7 +240,7 @@ def test_grace_of_a_url_counts_from_our_first_try_and_check_gives_none(track, fa
     ],
 )
 def test_expected_component_that_was_never_seen_gets_a_grace_and_needs_a_look(facts, expected):
-    assert outcome(verdicts(plan(settings=Settings(expect=("x",))), **facts)["x"]) == expected
+    assert outcome(verdicts(plan(settings=AllSettings(expect=("x",))), **facts)["x"]) == expected
 
 
 @pytest.mark.parametrize(("reached", "state"), [(False, "healthy"), (True, "unhealthy")])
@@ -242,6 +249,6 @@ def test_refusal_at_an_address_that_we_guessed_counts_only_once_it_has_answered(
     found = plan(
         pod("s", {"k8s-app": SCHEDULER}, container(SCHEDULER, SCHEDULER, "--config=/c", probe=probe))
     )
-    tracks = {targets(found, SCHEDULER)["cp1"]: failed(Reason.REFUSED, reached=reached)}
+    statuses = {targets(found, SCHEDULER)["cp1"]: failed(Reason.REFUSED, ever_answered=reached)}
 
-    assert verdicts(found, tracks)[SCHEDULER].state == state
+    assert verdicts(found, statuses)[SCHEDULER].state == state

@@ -1,8 +1,8 @@
 import pytest
 
+from kubevitals.cli.settings import Sources, load_settings
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.loading import Sources, load_settings
-from kubevitals.model import limits
+from kubevitals.core import limits
 from lab.exporter import check, run
 from lab.network import free_port
 
@@ -85,8 +85,8 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("components: [{name: x, urls: ['x:80']}]", "is not a URL"),
         ("components: [{name: x, selector: a}, {name: x, selector: b}]", "two are named x"),
         ("etcd: {tls: {cert_file: a}}", "etcd.tls: a client certificate needs both"),
-        ("etcd: {servers: ['https://a:1;https://b:1']}", "divided by commas"),
-        ("etcd: {overrides: ['/events#https://a:2379,https://b:2379']}", "divided by semicolons"),
+        ("etcd: {servers: ['https://a:1;https://b:1']}", "separated by commas"),
+        ("etcd: {overrides: ['/events#https://a:2379,https://b:2379']}", "separated by semicolons"),
         ("etcd: {servers: ['https://[::1]@a[::st]:2379']}", "is not an address"),
         ("etcd: {servers: ['https://a:0']}", "is not an address"),
         ("components: [{name: x, urls: ['https://[::1]@a[::st]/']}]", "is not a URL"),
@@ -117,7 +117,7 @@ def test_flags_beat_the_file(load):
     [
         (
             ["check", "--etcd-servers-overrides=/events#https://a:2379,https://b:2379"],
-            "divided by semicolons",
+            "separated by semicolons",
         ),
         (["check", "--etcd-servers=https://me:s3cret@:x"], "is not an address"),
         (["check", "--etcd-servers=a:1", "--etcd-cafile=/no/ca"], "cannot read /no/ca"),

@@ -3,14 +3,14 @@
 # ruff: noqa: E501
 import pytest
 
-from kubevitals.config.section import TlsSettings
-from kubevitals.config.settings import EtcdSettings, Settings
-from kubevitals.model.observations import Member
-from kubevitals.model.targets import StoreReadTarget
+from kubevitals.checks.etcd.model import Member, StoreReadTarget
+from kubevitals.checks.etcd.settings import EtcdSettings
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core.section import TlsSettings
 from tests.support.world import container, plan, pod, static, targets
 
 LOOPBACK = {"host": "127.0.0.1", "port": 10259, "path": "/healthz", "scheme": "HTTPS"}
-CREDENTIALS = Settings(etcd=EtcdSettings(tls=TlsSettings(ca_file="ca")))
+CREDENTIALS = AllSettings(etcd=EtcdSettings(tls=TlsSettings(ca_file="ca")))
 
 APISERVERS = {
     "kubeadm": (
@@ -87,7 +87,7 @@ def test_apiserver_and_its_stores_are_found(name):
         each.name: [e.url for e in each.endpoints] for each in on_its_host.components if each.kind == "etcd"
     }
     assert found == stores
-    assert "s3cret" not in repr(on_its_host)
+    assert "s3cret" not in repr(on_its_host.components)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_cloud_controller_manager_and_openshift_lease_are_found():
 
     assert targets(found, "cloud-controller-manager")["ccm-x"].url == "https://10.0.0.1:10258/healthz?verbose"
     assert found.get("kube-scheduler").election.leases.namespace == "openshift-kube-scheduler"
-    assert found.get("kube-controller-manager") is None
+    assert not found.get("kube-controller-manager").seen
 
 
 def test_override_stores_are_named_numbered_and_read_by_what_they_hold():
@@ -170,11 +170,12 @@ def test_apiservers_that_disagree_are_pointed_out():
     )
 
     assert (
-        found.get("kube-apiserver").disagreement
+        found.get("etcd-main").disagreement
         == "events have a store of their own on cp1, but are in the main store on cp2"
     )
-    assert found.notes == (
-        "The apiservers disagree on the servers of etcd-main: cp1 names http://a:1; cp2 names http://b:1",
+    assert (
+        found.notes[0].text
+        == "The apiservers disagree on the servers of etcd-main: cp1 names http://a:1; cp2 names http://b:1"
     )
     assert found.get("etcd-events").reads == (
         StoreReadTarget("etcd-events", "https://10.0.0.1:6443", "", "events"),
@@ -186,7 +187,7 @@ def test_unreadable_flags_in_a_pod_are_a_note_and_events_are_still_checked():
 
     found = plan(static("kube-apiserver", "cp1", "--etcd-servers=http://a:1", bad))
 
-    assert "semicolons" in found.notes[0]
+    assert "semicolons" in found.notes[0].text
     assert found.get("etcd-events").assumed
 
 
@@ -225,7 +226,7 @@ def test_quota_comes_from_the_flag_or_the_variable_and_is_never_guessed(flags, e
         "etcd-cp1", {"app": "etcd"}, container("etcd", "etcd", *flags, env=env), namespace="openshift-etcd"
     )
 
-    assert [each.quota for each in plan(etcd).get("etcd-main").members] == [quota]
+    assert [each.quota for each in plan(etcd).get("etcd-main").replicas] == [quota]
 
 
 def test_override_of_a_whole_group_and_a_tls_socket_are_read():

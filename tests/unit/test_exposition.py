@@ -1,4 +1,5 @@
-import gzip
+import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -6,62 +7,61 @@ from hypothesis import strategies as st
 from prometheus_client.openmetrics import parser as openmetrics_parser
 from prometheus_client.parser import text_string_to_metric_families
 
-from kubevitals.model import metrics
-from kubevitals.model.verdicts import NodeReport, NodeRow, Snapshot
-from kubevitals.outputs.blocks import Block, gzipped
-from kubevitals.outputs.exposition import Exposition
-from kubevitals.outputs.families import OPENMETRICS_END, Form, render
+from kubevitals.checks.aggregated_apis import API_SERVICES
+from kubevitals.core import metrics
+from kubevitals.outputs.exposition import process_samples, samples_of, write
+from tests.support.simulation import kubeadm_world, rule
 
+GOLDEN = Path(__file__).parent.parent / "data" / "scrape.prom"
 NAMES = ("a", "100% %s %a", 'x"} 1\\', "two\nlines 2", "# é")
 
 
-def histogram(observations):
-    made = metrics.Histogram(metrics.LATENCY_BOUNDS)
-    for each in observations:
-        made.observe(each)
-    return made
-
-
 def parsed(text, as_openmetrics):
-    if as_openmetrics:
-        return list(openmetrics_parser.text_string_to_metric_families((text + OPENMETRICS_END).decode()))
-    return list(text_string_to_metric_families(text.decode()))
-
-
-VALUES = {
-    metrics.WATCH_AGE: st.floats(0, 1e22) | st.booleans(),
-    metrics.LEADER_CHANGES: st.integers(0, 2**40),
-    metrics.PROBE_DURATION: st.lists(st.floats(0, 9), max_size=5).map(histogram),
-}
-SERIES = st.lists(st.tuples(st.sampled_from([*VALUES]), st.sampled_from(NAMES)), unique=True)
+    parse = (
+        openmetrics_parser.text_string_to_metric_families
+        if as_openmetrics
+        else text_string_to_metric_families
+    )
+    return [sample for family in parse(text.decode()) for sample in family.samples]
 
 
 @pytest.mark.parametrize("as_openmetrics", [True, False])
-@given(data=st.data(), first=SERIES, second=SERIES)
-def test_filled_form_says_what_a_new_rendering_would(as_openmetrics, data, first, second):
-    form = Form(as_openmetrics=as_openmetrics)
+@given(
+    values=st.dictionaries(st.sampled_from(NAMES), st.floats(0, 1e22) | st.booleans()),
+    seen=st.lists(st.floats(0, 9)),
+)
+def test_what_is_written_reads_back_in_both_formats(as_openmetrics, values, seen):
+    histogram = metrics.Histogram(metrics.LATENCY_BOUNDS)
+    for each in seen:
+        histogram.observe(each)
+    samples = [
+        *(metrics.LEADER_CHANGES(value, name) for name, value in values.items()),
+        metrics.PROBE_DELAY(histogram),
+    ]
 
-    for series in (first, first, second):
-        samples = [metric(data.draw(VALUES[metric]), name) for metric, name in series]
-        afresh = render(samples, as_openmetrics=as_openmetrics)
+    read = parsed(write(samples, as_openmetrics=as_openmetrics), as_openmetrics)
 
-        assert parsed(form.fill(samples), as_openmetrics) == parsed(afresh, as_openmetrics)
-
-
-@given(st.lists(st.binary(), max_size=6))
-def test_blocks_join_into_one_valid_gzip_stream(texts):
-    assert gzip.decompress(gzipped([Block(text) for text in texts])) == b"".join(texts)
+    assert {each.labels["component"]: each.value for each in read if "component" in each.labels} == values
+    assert [each.value for each in read if each.labels.get("le") == "1.0"] == [
+        sum(each <= 1 for each in seen)
+    ]
 
 
-def test_kept_node_series_follow_their_rows_and_lose_readiness_when_stale():
-    exposition, steady = Exposition(), (NodeRow('b"', True),)
+def test_whole_scrape_is_the_golden_file():
+    """After a change that is meant, run this test once with UPDATE_GOLDEN=1."""
+    world = kubeadm_world()
+    world.add_webhook(rules=[rule("pods")], ready=[])
+    world.deny(API_SERVICES)
 
-    def scrape(row, is_fresh=True):
-        nodes = NodeReport(message="", total=2, shards=((row,), (), steady), is_fresh=is_fresh)
-        blocks = exposition.blocks(Snapshot(time=0, nodes=nodes), (), as_openmetrics=False)
-        families = parsed(b"".join(block.text for block in blocks), as_openmetrics=False)
-        return [{each.labels["node"]: each.value for each in family.samples} for family in families]
+    snapshot = world.run(30)
+    text = write(samples_of(snapshot), snapshot.nodes, as_openmetrics=False).decode()
 
-    assert scrape(NodeRow("a", False)) == [{"a": 0, 'b"': 1}, {"a": 0, 'b"': 0}, {"a": 0, 'b"': 0}]
-    assert scrape(NodeRow("a", True, 2, 3)) == [{"a": 1, 'b"': 1}, {"a": 2, 'b"': 0}, {"a": 3, 'b"': 0}]
-    assert scrape(NodeRow("a", True, 2, 3), is_fresh=False) == [{"a": 2, 'b"': 0}, {"a": 3, 'b"': 0}]
+    if os.environ.get("UPDATE_GOLDEN"):
+        GOLDEN.write_text(text)
+    assert text == GOLDEN.read_text()
+
+
+def test_process_metrics_have_their_usual_names():
+    names = {each.name for each in parsed(write(process_samples(), as_openmetrics=True), as_openmetrics=True)}
+
+    assert {"process_cpu_seconds_total", "process_resident_memory_bytes", "process_open_fds"} <= names

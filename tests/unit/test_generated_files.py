@@ -3,9 +3,9 @@ import re
 import pytest
 import yaml
 
-from kubevitals.model import metrics
 from lab import ROOT
 from tools.generate import generated, manifests
+from tools.reference import ALL_METRICS
 
 RULES = yaml.safe_load((ROOT / "alerts" / "kubevitals.rules.yaml").read_text())["groups"][0]["rules"]
 ALERTS = sorted({rule["alert"] for rule in RULES if "alert" in rule})
@@ -20,7 +20,7 @@ def test_generated_files_are_up_to_date(source):
 
 def test_rules_panels_and_runbooks_name_only_metrics_that_exist():
     known = {rule["record"] for rule in RULES if "record" in rule}
-    for metric in metrics.declared():
+    for metric in ALL_METRICS:
         suffixes = ("_bucket", "_count", "_sum") if metric.type == "histogram" else ("",)
         known |= {metric.name + suffix for suffix in suffixes}
     files = [

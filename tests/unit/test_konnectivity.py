@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from kubevitals.model.observations import Track
-from kubevitals.model.targets import KonnectivityTarget
-from kubevitals.probes.konnectivity import KonnectivityProbe
+from kubevitals.checks.tunnel.konnectivity_probe import KonnectivityProbe
+from kubevitals.checks.tunnel.model import KonnectivityTarget
+from kubevitals.core.observations import ProbeStatus
 from tests.support.world import NOW, plan, pod, targets, verdicts
 
 CAPTURES = Path(__file__).parent.parent / "data" / "konnectivity"
@@ -33,8 +33,8 @@ async def judged(part, health, admin=None):
         seen = await probe(5, after_failure=False)
         await probe.close()
     found = plan(pod("one", {"k8s-app": part}, static=False))
-    track = Track(last=seen, at=NOW, first_try=0, reached=True)
-    verdict = verdicts(found, {targets(found, part)["one"]: track})[part]
+    status = ProbeStatus(last=seen, at=NOW, first_try=0, ever_answered=True)
+    verdict = verdicts(found, {targets(found, part)["one"]: status})[part]
     return verdict.state, {
         (each.metric.name.split("konnectivity_")[1], each.labels[-1]): each.value for each in verdict.samples
     }

@@ -1,7 +1,7 @@
 import pytest
 
-from kubevitals.model.reasons import Reason
-from kubevitals.verdicts.leases import same_host
+from kubevitals.core.leases import same_host
+from kubevitals.core.reasons import Reason
 from tests.support.world import (
     NOW,
     SCHEDULER,
@@ -22,7 +22,7 @@ CONTROLLERS = "kube-controller-manager"
 
 
 @pytest.mark.parametrize(
-    ("sight", "facts", "expected"),
+    ("observed", "facts", "expected"),
     [
         (lease(SCHEDULER, silent=19), {}, ("healthy", "ok")),
         (lease(SCHEDULER, silent=21), {}, ("unhealthy", "no_leader")),
@@ -44,12 +44,12 @@ CONTROLLERS = "kube-controller-manager"
         ),
     ],
 )
-def test_scheduler_that_answers_still_needs_a_leader(sight, facts, expected):
-    assert outcome(one_scheduler(answered(), sights=[sight], **facts)) == expected
+def test_scheduler_that_answers_still_needs_a_leader(observed, facts, expected):
+    assert outcome(one_scheduler(answered(), leases=[observed], **facts)) == expected
 
 
 def test_without_leader_election_a_left_over_lease_means_nothing():
-    verdict = one_scheduler(answered(), "--leader-elect=false", sights=[lease(SCHEDULER, silent=900)])
+    verdict = one_scheduler(answered(), "--leader-elect=false", leases=[lease(SCHEDULER, silent=900)])
 
     assert outcome(verdict) == ("healthy", "ok")
 
@@ -57,53 +57,53 @@ def test_without_leader_election_a_left_over_lease_means_nothing():
 def test_leases_that_stop_together_blame_the_store():
     found = plan(leases=[SCHEDULER])
 
-    judged = verdicts(found, sights=[lease(SCHEDULER, silent=25), identity(silent=28)])
+    judged = verdicts(found, leases=[lease(SCHEDULER, silent=25), identity(silent=28)])
 
     assert outcome(judged["etcd-main"]) == ("unhealthy", "writes_stalled")
     assert outcome(judged[SCHEDULER]) == ("unknown", "writes_stalled")
 
 
 def test_refusal_by_a_firewall_does_not_outweigh_a_lease_that_goes_on():
-    verdict = one_scheduler(failed(Reason.REFUSED, reached=False), sights=[lease(SCHEDULER)])
+    verdict = one_scheduler(failed(Reason.REFUSED, ever_answered=False, since=NOW - 5), leases=[lease(SCHEDULER)])
 
     assert (verdict.state, verdict.replicas[0].evidence) == ("healthy", "lease")
 
 
 def test_leader_that_never_answered_us_is_not_frozen_while_it_renews_its_lease():
     found = plan(static(SCHEDULER, "cp1"), static(SCHEDULER, "cp2"))
-    tracks = {targets(found, SCHEDULER)["cp1"]: failed(Reason.TIMEOUT, reached=False)}
+    statuses = {targets(found, SCHEDULER)["cp1"]: failed(Reason.TIMEOUT, ever_answered=False, since=NOW - 5)}
 
-    assert outcome(verdicts(found, tracks, [lease(SCHEDULER)])[SCHEDULER]) == ("healthy", "ok")
+    assert outcome(verdicts(found, statuses, [lease(SCHEDULER)])[SCHEDULER]) == ("healthy", "ok")
 
 
 @pytest.mark.parametrize(
-    ("track", "silent"),
+    ("status", "silent"),
     [
-        (failed(Reason.REFUSED, reached=False, first_try=NOW - 2), 3),
-        (failed(Reason.CERTIFICATE_EXPIRED, reached=False), 0),
+        (failed(Reason.REFUSED, ever_answered=False, first_try=NOW - 2), 3),
+        (failed(Reason.CERTIFICATE_EXPIRED, ever_answered=False), 0),
         (failed(Reason.REFUSED), 0),
     ],
 )
-def test_lease_excuses_only_a_never_open_port_and_only_by_a_later_renewal(track, silent):
-    verdict = one_scheduler(track, sights=[lease(SCHEDULER, silent=silent)])
+def test_only_a_renewal_after_the_probe_failed_is_proof_of_work(status, silent):
+    verdict = one_scheduler(status, leases=[lease(SCHEDULER, silent=silent)])
 
     assert (verdict.replicas[0].state, verdict.replicas[0].evidence) == ("unhealthy", "probe")
 
 
 @pytest.mark.parametrize(
-    ("sights", "store"),
+    ("leases", "store"),
     [
         ([lease(SCHEDULER, silent=25)], "healthy"),
         ([lease(SCHEDULER, silent=25), lease(CONTROLLERS, silent=25)], "unhealthy"),
         ([lease(SCHEDULER, silent=25), lease(CONTROLLERS, silent=25), identity(silent=9)], "healthy"),
     ],
 )
-def test_store_is_blamed_only_when_enough_leases_stop_and_none_goes_on(sights, store):
-    assert verdicts(plan(leases=[SCHEDULER]), sights=sights)["etcd-main"].state == store
+def test_store_is_blamed_only_when_enough_leases_stop_and_none_goes_on(leases, store):
+    assert verdicts(plan(leases=[SCHEDULER]), leases=leases)["etcd-main"].state == store
 
 
 @pytest.mark.parametrize(
-    ("sight", "expected", "replicas"),
+    ("observed", "expected", "replicas"),
     [
         (lease(SCHEDULER), ("healthy", "ok"), ["cp1"]),
         (lease(SCHEDULER, silent=21), ("unhealthy", "no_leader"), ["cp1"]),
@@ -111,16 +111,16 @@ def test_store_is_blamed_only_when_enough_leases_stop_and_none_goes_on(sights, s
         (lease(SCHEDULER, holder="", silent=21, duration=1), ("unhealthy", "no_leader"), []),
     ],
 )
-def test_with_no_pods_the_lease_speaks_and_its_holder_is_the_replica(sight, expected, replicas):
-    verdict = verdicts(plan(leases=[SCHEDULER]), sights=[sight])[SCHEDULER]
+def test_with_no_pods_the_lease_speaks_and_its_holder_is_the_replica(observed, expected, replicas):
+    verdict = verdicts(plan(leases=[SCHEDULER]), leases=[observed])[SCHEDULER]
 
     assert (outcome(verdict), [each.name for each in verdict.replicas]) == (expected, replicas)
 
 
 def test_check_waits_for_a_renewal_before_it_believes_a_stamp():
-    sight = lease(SCHEDULER, silent=1, changed=False, stamped=3600)
+    observed = lease(SCHEDULER, silent=1, changed=False, stamped=3600)
 
-    verdict = one_scheduler(answered(), sights=[sight], one_shot=True, fresh_for=1)
+    verdict = one_scheduler(answered(), leases=[observed], one_shot=True, fresh_for=1)
 
     assert outcome(verdict) == ("unknown", "pending")
 
@@ -131,7 +131,7 @@ def test_check_waits_for_a_renewal_before_it_believes_a_stamp():
 def test_leader_is_matched_by_its_node_or_its_pod_and_adds_no_replica(holder, leader):
     pods = [pod(f"s-{n}", {"k8s-app": SCHEDULER}, node=f"cp{n}", static=False) for n in (1, 2)]
 
-    verdict = verdicts(plan(*pods), sights=[lease(SCHEDULER, holder)])[SCHEDULER]
+    verdict = verdicts(plan(*pods), leases=[lease(SCHEDULER, holder)])[SCHEDULER]
 
     assert (verdict.leader.name, len(verdict.replicas)) == (leader, 2)
 
@@ -140,7 +140,7 @@ def test_leader_is_matched_by_its_node_or_its_pod_and_adds_no_replica(holder, le
     ("silent", "expected"), [(0, ("degraded", "replicas_down")), (21, ("unhealthy", "refused"))]
 )
 def test_leader_that_we_have_not_found_keeps_the_component_working_while_it_renews(silent, expected):
-    verdict = one_scheduler(failed(Reason.REFUSED), sights=[lease(SCHEDULER, "elsewhere_x", silent)])
+    verdict = one_scheduler(failed(Reason.REFUSED), leases=[lease(SCHEDULER, "elsewhere_x", silent)])
 
     assert (outcome(verdict), bool(verdict.leader)) == (expected, not silent)
 

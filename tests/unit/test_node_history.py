@@ -1,9 +1,15 @@
 import pytest
+from msgspec.structs import replace
 
-from kubevitals.model.facts import Facts
-from kubevitals.model.objects import NODES, Node
-from kubevitals.model.reasons import Problem, Reason
-from kubevitals.verdicts.nodes import NodeHistory
+from kubevitals.checks.nodes.memory import NodeHistory
+from kubevitals.checks.nodes.rules import report_nodes
+from kubevitals.core.check import ObjectEvent
+from kubevitals.core.facts import WatchStatus
+from kubevitals.core.objects import Node
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.resources import NODES
+from kubevitals.outputs.exposition import write
+from tests.support.world import FixedClock, plan
 
 
 def node(status, since=0, uid="a", **fields):
@@ -12,18 +18,25 @@ def node(status, since=0, uid="a", **fields):
     )
 
 
-def report(*sightings, now=1000, **facts):
+def history_of(*sightings, now=1000, watch=None):
     """A sighting is a node, or a node in a list if a new list brought it. The nth is seen at 900 + n."""
-    history = NodeHistory()
+    history, clock, last = NodeHistory(), FixedClock(), None
     for number, each in enumerate(sightings):
-        listed = isinstance(each, list)
-        history.see(each[0] if listed else each, 900 + number, 900 + number, after_gap=listed)
-    return history.report(Facts(now=now, cluster_time=now, **facts), 600)
+        listed, clock.now = isinstance(each, list), 900 + number
+        history.on_object(ObjectEvent(NODES, "n", last, last := each[0] if listed else each, listed), clock)
+    facts = replace(
+        plan().facts, now=now, memories={NodeHistory: history}, watches={NODES: watch or WatchStatus()}
+    )
+    history.on_tick(facts)
+    return history, facts
+
+
+def report(*sightings, **options):
+    return report_nodes(history_of(*sightings, **options)[1])
 
 
 def row(*sightings, **options):
-    (only,) = (each for shard in report(*sightings, **options).shards for each in shard)
-    return only
+    return history_of(*sightings, **options)[0].rows["n"]
 
 
 @pytest.mark.parametrize(
@@ -76,9 +89,9 @@ def test_internal_ip_is_missing_if_lost_or_if_a_ready_node_has_no_ip(sightings, 
 
 
 def test_stale_copy_accuses_no_node():
-    stale = report(node("False"), blind={NODES: Problem(Reason.REFUSED, "refused")})
+    stale = report(node("False"), watch=WatchStatus(problem=Problem(Reason.REFUSED, "refused")))
 
-    assert (stale.message, stale.troubled) == ("unknown (refused)", ())
+    assert (stale.message, stale.troubled) == ("unknown (not visible while the apiserver cannot be read)", ())
 
 
 @pytest.mark.parametrize(
@@ -108,13 +121,22 @@ def test_outage_is_measured_from_when_it_began_however_it_changes():
 
 
 def test_toggle_of_a_node_that_has_gone_is_not_taken_from_its_namesake():
-    history = NodeHistory()
-    for name in ("n", "deleted"):
-        for status in ("True", "False", "True"):
-            history.see(node(status, name=name), 0, 0, after_gap=False)
-    history.forget("deleted")
-    history.see(node("True", uid="b"), 1, 1, after_gap=False)
+    flap = [node("True"), node("False"), node("True")]
 
-    shards = history.report(Facts(now=1000, cluster_time=1000), 600).shards
+    assert row(*flap, None, node("True", uid="b"), now=2000).recent_toggles == 0
+    assert history_of(*flap, None, now=2000)[0].rows == {}
 
-    assert [(each.name, each.recent_toggles) for shard in shards for each in shard] == [("n", 0)]
+
+def test_series_of_a_node_follow_it_and_lose_readiness_when_stale():
+    def series(**options):
+        nodes = report(node("True"), node("False"), node("True"), node("False"), **options)
+        return [
+            line for line in write((), nodes, as_openmetrics=False).decode().splitlines() if line[0] != "#"
+        ]
+
+    toggles = [
+        'kubevitals_node_ready_recent_toggles{node="n"} 1.0',
+        'kubevitals_node_ready_toggles_total{node="n"} 1.0',
+    ]
+    assert series() == ['kubevitals_node_ready{node="n"} 0.0', *toggles]
+    assert series(watch=WatchStatus(problem=Problem(Reason.REFUSED, ""))) == toggles

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubevitals.config.durations import Duration
-from kubevitals.config.storage import parse_overrides
-from kubevitals.discovery.commandline import flags_of
+from kubevitals.checks.etcd.flags import parse_overrides
+from kubevitals.checks.shared.commandline import flags_of
+from kubevitals.core.durations import Duration
+from kubevitals.core.objects import Container
+from kubevitals.kube.health import parse_checks
 from kubevitals.kube.lines import LineSplitter
-from kubevitals.model.objects import Container
-from kubevitals.probes.health import parse_checks
 from kubevitals.watchdog.ledger_file import decode_ledger
 from tests.support.parsers import PARSERS
 
@@ -76,7 +76,7 @@ def test_flags_survive_any_wrapping(wanted, wrappers, with_equals):
     for wrap in wrappers:
         words = wrap(words)
 
-    flags = flags_of(Container("c", tuple(words)))
+    flags = flags_of(Container("c", argv=tuple(words)))
 
     assert {name: flags.get(name) for name in wanted} == wanted
 

@@ -4,11 +4,20 @@ import pytest
 from msgspec.structs import replace
 
 from kubevitals.config.agent import AgentSettings, RebootSettings, UncordonSettings
-from kubevitals.model.objects import Node
-from kubevitals.model.reasons import Problem, Reason
+from kubevitals.core.objects import Node
+from kubevitals.core.reasons import Problem, Reason
 from kubevitals.watchdog import bookkeeping as books
 from kubevitals.watchdog.policy import decide
-from kubevitals.watchdog.records import Action, Clearance, Errand, Guard, OwnNode, Seen, Streak, Unit
+from kubevitals.watchdog.records import (
+    Action,
+    Guard,
+    Housekeeping,
+    OwnNode,
+    RebootPermission,
+    Seen,
+    Streak,
+    Unit,
+)
 
 NOW = 100_000
 ON = AgentSettings(repair="on", reboot=RebootSettings(enabled=True))
@@ -19,7 +28,7 @@ REFUSED = Problem(Reason.REFUSED, "")
 FAILING = Streak(problem=REFUSED, polled=True, failures=60, counted=60, lasted=60)
 
 SICK_KUBELET = {"streak": FAILING}
-FLAPPING = {"toggles": (NOW - 1,) * 5, "fault_at": NOW - 1, "clearance": Clearance(NOW)}
+FLAPPING = {"toggles": (NOW - 1,) * 5, "fault_at": NOW - 1, "permission": RebootPermission(NOW)}
 NO_ADDRESS = {"node": replace(READY, internal_ips=()), "local_ips": ("10.0.0.1",)}
 OUR_CORDON = {"cordoned": True, "cordoned_in_boot": "earlier"}
 CALLED_FOR = {
@@ -68,7 +77,7 @@ def test_any_action_has_a_switch_a_budget_a_pause_and_a_cool_down(action):
 @pytest.mark.parametrize(
     ("unit", "expected"),
     [
-        (None, Errand.READ_UNIT),
+        (None, Housekeeping.READ_UNIT),
         (Unit(error="no bus"), "no_systemd"),
         (Unit(state="inactive"), "stopped"),
         (Unit(state="failed", result="timeout"), "stopped"),
@@ -87,7 +96,7 @@ def test_unit_that_someone_else_is_handling_is_left_alone(case, unit, expected):
         ({"being_removed": True}, Action.RESTART_KUBELET),
         ({"streak": Streak(polled=True), "restart_owed": True}, Action.RESTART_KUBELET),
         ({"streak": replace(FAILING, problem=Problem(Reason.UNAUTHORIZED, ""))}, "credentials"),
-        ({"streak": replace(FAILING, counted=1), "unit": None}, Errand.READ_UNIT),
+        ({"streak": replace(FAILING, counted=1), "unit": None}, Housekeeping.READ_UNIT),
         ({"answered_url": "http://another"}, "never_answered"),
     ],
 )
@@ -108,12 +117,15 @@ def test_restart(change, expected):
             Action.REBOOT,
         ),
         ({"being_removed": True}, "being_removed"),
-        ({"mended_by": "kured"}, "other_remedy"),
-        ({"clearance": None}, Errand.SEEK_CLEARANCE),
-        ({"clearance": Clearance(NOW - 11)}, Errand.SEEK_CLEARANCE),
-        ({"clearance": Clearance(NOW - 11, Guard("lease", ""))}, "lease"),
-        ({"clearance": Clearance(NOW - 61, Guard("lease", ""))}, Errand.SEEK_CLEARANCE),
-        ({"clearance": Clearance(NOW, Guard("lease", "")), "streak": FAILING}, Action.RESTART_KUBELET),
+        ({"repaired_by": "kured"}, "other_remedy"),
+        ({"permission": None}, Housekeeping.ASK_PERMISSION),
+        ({"permission": RebootPermission(NOW - 11)}, Housekeeping.ASK_PERMISSION),
+        ({"permission": RebootPermission(NOW - 11, Guard("lease", ""))}, "lease"),
+        ({"permission": RebootPermission(NOW - 61, Guard("lease", ""))}, Housekeeping.ASK_PERMISSION),
+        (
+            {"permission": RebootPermission(NOW, Guard("lease", "")), "streak": FAILING},
+            Action.RESTART_KUBELET,
+        ),
     ],
 )
 def test_reboot(change, expected):
@@ -126,9 +138,9 @@ def test_reboot(change, expected):
         ({"node": replace(READY, status="False")}, None),
         ({"streak": Streak()}, None),
         ({"streak": replace(FAILING, counted=1)}, None),
-        ({"reboot_owed_since": NOW - 1, "clearance": Clearance(NOW, Guard("lease", ""))}, "lease"),
+        ({"reboot_owed_since": NOW - 1, "permission": RebootPermission(NOW, Guard("lease", ""))}, "lease"),
         ({"being_removed": True}, "being_removed"),
-        ({"cordoned": False}, Errand.DROP_CORDON_MARK),
+        ({"cordoned": False}, Housekeeping.DROP_CORDON_MARK),
         ({"cordoned_in_boot": "", "recovered": True}, None),
         ({"cordoned_in_boot": "", "settings": ANY_CORDON}, None),
         ({"cordoned_in_boot": "", "settings": ANY_CORDON, "recovered": True}, Action.UNCORDON),
@@ -141,7 +153,7 @@ def test_uncordon(change, expected):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({}, Errand.RELEASE_LEASE),
+        ({}, Housekeeping.RELEASE_LEASE),
         ({"node": replace(READY, status="Unknown")}, None),
         ({"reboot_owed_since": NOW - 1, "paused": True}, "paused"),
         ({"settings": replace(ON, repair="dry-run")}, None),
@@ -174,7 +186,7 @@ def test_failed_reboot_is_given_up_when_time_or_budget_ends_or_it_is_switched_of
         ({"node": replace(READY, status="False")}, True),
         ({}, False),
         ({"cordoned": True, "being_removed": True}, False),
-        ({"cordoned": True, "mended_by": "kured"}, False),
+        ({"cordoned": True, "repaired_by": "kured"}, False),
     ],
 )
 def test_recovery_excuses_only_a_cordon_that_it_finds_and_may_lift(change, lasts):

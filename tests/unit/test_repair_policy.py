@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from kubevitals.config.agent import AgentSettings, RebootSettings, UncordonSettings
 from kubevitals.config.documents import read_document
-from kubevitals.config.settings import Settings
-from kubevitals.model.objects import Node
-from kubevitals.model.reasons import Problem, Reason
+from kubevitals.core.objects import Node
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.settings import Settings
 from kubevitals.watchdog import bookkeeping as books
 from kubevitals.watchdog.ledger_file import LedgerFault, LedgerFile, decode_ledger
 from kubevitals.watchdog.policy import decide
-from kubevitals.watchdog.records import Action, Clearance, OwnNode, Seen, Streak, Unit
+from kubevitals.watchdog.records import Action, OwnNode, RebootPermission, Seen, Streak, Unit
 
 ON = AgentSettings(
     repair="on", reboot=RebootSettings(enabled=True), uncordon=UncordonSettings(any_cordon=True)
@@ -62,7 +62,10 @@ def test_bad_credentials_do_not_count_toward_a_later_restart():
 def test_failed_reboot_is_still_owed_after_its_toggles_leave_the_window():
     ledger = books.after_action(books.charge(FRESH, Action.REBOOT, ON, 0), Action.REBOOT, succeeded=False)
     seen = Seen(
-        streak=Streak(polled=True), node=OwnNode(node=Node(name="n")), unit=Unit(), clearance=Clearance(900)
+        streak=Streak(polled=True),
+        node=OwnNode(node=Node(name="n")),
+        unit=Unit(),
+        permission=RebootPermission(900),
     )
 
     assert decide(seen, books.with_time(ledger, seen, ON, 900), ON, 900).step is Action.REBOOT
@@ -132,7 +135,7 @@ class Machine:
             node=self.own,
             local_ips=("10.0.0.1",),
             unit=Unit(),
-            clearance=Clearance(self.now),
+            permission=RebootPermission(self.now),
         )
         if books.reboot_is_overdue(self.ledger, self.settings, self.now):
             self.ledger = books.after_action(self.ledger, Action.REBOOT, succeeded=False)
@@ -224,4 +227,4 @@ def test_second_agent_on_a_node_gets_no_ledger(tmp_path):
 def test_repair_is_read_however_yaml_spells_it(tmp_path, written, mode):
     (tmp_path / "file").write_text(f"agent: {{repair: {written}}}")
 
-    assert read_document(tmp_path / "file", Settings).agent.repair == mode
+    assert read_document(tmp_path / "file", AllSettings).agent.repair == mode

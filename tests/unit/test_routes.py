@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from rich.console import Console
 
-from kubevitals.model import metrics
-from kubevitals.model.reasons import Reason
-from kubevitals.model.states import Evidence, Kind, State
-from kubevitals.model.text import clean
-from kubevitals.model.verdicts import ReplicaVerdict, Snapshot, Verdict
+from kubevitals.core.reasons import Reason
+from kubevitals.core.states import Evidence, Kind, State
+from kubevitals.core.text import clean
+from kubevitals.core.verdicts import ReplicaVerdict, Snapshot, Verdict
 from kubevitals.outputs.routes import Routes
 from kubevitals.outputs.table import print_table
+from tools.reference import ALL_METRICS
 
 
 def verdict(name, state, kind=Kind.CONTROL_PLANE, replica="a", message="m"):
@@ -29,7 +29,12 @@ def verdict(name, state, kind=Kind.CONTROL_PLANE, replica="a", message="m"):
 async def serving():
     held = []
     app = web.Application()
-    app.add_routes(Routes(lambda: held[0] if held else None, tuple).table())
+    routes = Routes(lambda: held[0] if held else None, tuple)
+
+    async def route(request):
+        return await routes.handle(request, request.path)
+
+    app.router.add_get("/{path:.*}", route)
     async with Client(Server(app), auto_decompress=False, skip_auto_headers=["Accept-Encoding"]) as client:
 
         def publish(*verdicts, age=0):
@@ -111,7 +116,7 @@ async def test_metrics_are_the_same_under_gzip_and_keep_odd_names_as_text(servin
 def test_no_label_collides_with_those_that_prometheus_adds():
     taken = {"job", "instance", "namespace", "pod", "service", "endpoint", "container", "cluster"}
 
-    assert not [each.name for each in metrics.declared() if taken & set(each.labels)]
+    assert not [each.name for each in ALL_METRICS if taken & set(each.labels)]
 
 
 def test_text_from_the_cluster_stays_text_in_the_terminal():

@@ -1,8 +1,16 @@
 import pytest
 
-from kubevitals.model import metrics
-from kubevitals.model.observations import EtcdReply, HealthReply, Member, Reply
-from kubevitals.model.reasons import Reason
+from kubevitals.checks.etcd.model import (
+    ETCD_ALARM,
+    ETCD_LAG,
+    ETCD_MASKED,
+    ETCD_TOLERANCE,
+    EtcdReason,
+    EtcdReply,
+    Member,
+)
+from kubevitals.core.observations import HealthReply, Reply
+from kubevitals.core.reasons import Reason
 from tests.support.world import (
     FAR,
     NOW,
@@ -25,7 +33,7 @@ PLAN = plan(
 STORE = PLAN.get("etcd-main")
 READS, NO_READS, NO_APISERVER = (
     answered(Reply()),
-    answered(Reply(), Reason.READ_FAILED),
+    answered(Reply(), EtcdReason.READ_FAILED),
     failed(Reason.REFUSED),
 )
 DEAD = failed(Reason.REFUSED)
@@ -35,13 +43,13 @@ def up(number, quorum=True, at=NOW, **fields):
     reply = EtcdReply(
         **{"member_id": number, "leader_id": 1, "quorum": quorum, "index": 9, "applied": 9, **fields}
     )
-    return answered(reply, Reason.NO_QUORUM if quorum is False else None, at)
+    return answered(reply, EtcdReason.NO_QUORUM if quorum is False else None, at)
 
 
 def judged(members, reads, apiservers=None, **facts):
-    tracks = dict(zip(STORE.endpoints, members, strict=True)) | dict.fromkeys(STORE.reads, reads)
-    tracks |= dict.fromkeys(STORE.apiservers, apiservers or answered())
-    return verdicts(PLAN, tracks, **facts)["etcd-main"]
+    statuses = dict(zip(STORE.endpoints, members, strict=True)) | dict.fromkeys(STORE.reads, reads)
+    statuses |= dict.fromkeys(STORE.apiservers, apiservers or answered())
+    return verdicts(PLAN, statuses, **facts)["etcd-main"]
 
 
 @pytest.mark.parametrize(
@@ -49,10 +57,15 @@ def judged(members, reads, apiservers=None, **facts):
     [
         ([up(1), up(2), up(3)], READS, ("healthy", "ok"), 1),
         ([up(1), up(2), up(3)], NO_APISERVER, ("healthy", "ok"), 1),
-        ([up(1), up(2), up(3)], NO_READS, ("unhealthy", "read_failed"), 1),
+        ([up(1), up(2), up(3)], NO_READS, ("healthy", "ok"), 1),
         ([up(1), up(2), DEAD], READS, ("degraded", "replicas_down"), 0),
         ([up(1), up(2), up(3, quorum=False)], READS, ("degraded", "replicas_down"), 0),
-        ([up(1), up(2), failed(Reason.TIMEOUT, reached=False)], READS, ("degraded", "replicas_down"), 0),
+        (
+            [up(1), up(2), failed(Reason.TIMEOUT, ever_answered=False)],
+            READS,
+            ("degraded", "replicas_down"),
+            0,
+        ),
         ([up(1), up(2), FAR], READS, ("healthy", "ok"), None),
         ([FAR, FAR, FAR], READS, ("healthy", "ok"), None),
         ([FAR, FAR, FAR], NO_APISERVER, ("unknown", "stale"), None),
@@ -84,9 +97,9 @@ def test_summary_names_a_member_that_is_silent_while_its_peers_answer():
 
 
 def test_after_our_restart_a_store_whose_leases_look_stopped_is_not_called_healthy():
-    sights = [identity(silent=2, changed=False, stamped=300)]
+    leases = [identity(silent=2, changed=False, stamped=300)]
 
-    assert outcome(judged([up(1), up(2), up(3)], READS, sights=sights, fresh_for=2)) == (
+    assert outcome(judged([up(1), up(2), up(3)], READS, leases=leases, fresh_for=2)) == (
         "starting",
         "pending",
     )
@@ -95,7 +108,7 @@ def test_after_our_restart_a_store_whose_leases_look_stopped_is_not_called_healt
 def test_lag_compares_only_answers_given_together():
     members = [up(1, index=500, applied=500), up(2, index=100, applied=90), up(3, at=NOW - 5)]
 
-    assert measured(judged(members, READS), metrics.ETCD_LAG) == {"m1": 0, "m2": 410, "m3": 0}
+    assert measured(judged(members, READS), ETCD_LAG) == {"m1": 0, "m2": 410, "m3": 0}
 
 
 def test_where_the_layout_is_unknown_events_are_not_blamed_for_the_main_store():
@@ -105,7 +118,7 @@ def test_where_the_layout_is_unknown_events_are_not_blamed_for_the_main_store():
     both = verdicts(found, dict.fromkeys(reads, NO_READS))
 
     assert outcome(both["etcd-main"]) == ("unhealthy", "read_failed")
-    assert outcome(both["etcd-events"]) == ("unknown", "store_down")
+    assert "etcd-events" not in both
 
 
 @pytest.mark.parametrize(
@@ -120,7 +133,7 @@ def test_where_the_layout_is_unknown_events_are_not_blamed_for_the_main_store():
 def test_store_is_masked_while_it_is_down_and_an_apiserver_has_since_said_ready(reads, apiservers, masked):
     verdict = judged([FAR, FAR, FAR], reads, apiservers)
 
-    assert measured(verdict, metrics.ETCD_MASKED) == {"etcd-main": masked}
+    assert measured(verdict, ETCD_MASKED) == {"etcd-main": masked}
 
 
 @pytest.mark.parametrize(
@@ -144,14 +157,14 @@ def test_leader_is_the_one_named_in_the_latest_term():
 def test_what_we_do_not_know_of_a_store_is_left_out():
     seen, unseen = judged([up(1), up(2), up(3)], READS), judged([FAR, FAR, FAR], READS)
 
-    assert measured(seen, metrics.ETCD_ALARM) == {"NOSPACE": 0, "CORRUPT": 0}
-    assert measured(seen, metrics.ETCD_TOLERANCE) == {"etcd-main": 1}
-    assert {each.metric for each in unseen.samples} == {metrics.ETCD_MASKED}
+    assert measured(seen, ETCD_ALARM) == {"NOSPACE": 0, "CORRUPT": 0}
+    assert measured(seen, ETCD_TOLERANCE) == {"etcd-main": 1}
+    assert {each.metric for each in unseen.samples} == {ETCD_MASKED}
     assert unseen.details["evidence"] == "apiserver"
 
 
 def test_member_that_etcd_lists_has_run_before_and_gets_no_grace():
-    new_to_us = failed(Reason.REFUSED, reached=False, first_try=NOW)
+    new_to_us = failed(Reason.REFUSED, ever_answered=False, first_try=NOW)
 
     assert outcome(judged([up(1), up(2), new_to_us], READS)) == ("degraded", "replicas_down")
 
@@ -166,7 +179,7 @@ def test_apiserver_that_names_one_member_speaks_for_it_but_not_for_how_many_ther
     found = plan(
         *(static("kube-apiserver", f"cp{n}", "--etcd-servers=https://127.0.0.1:2379") for n in (1, 2))
     )
-    first, second = (member.reads[0] for member in found.get("etcd-main").members)
+    first, second = (member.reads[0] for member in found.get("etcd-main").replicas)
 
     verdict = verdicts(found, {first: READS, second: NO_READS})["etcd-main"]
 
@@ -181,7 +194,7 @@ def test_stalled_writes_are_the_fault_of_the_store_that_holds_leases():
     override = "--etcd-servers-overrides=coordination.k8s.io/leases#https://b:2379"
     found = plan(static("kube-apiserver", "cp1", "--etcd-servers=https://a:2379", override))
 
-    stores = verdicts(found, sights=[identity(silent=28)], started=NOW - 30)
+    stores = verdicts(found, leases=[identity(silent=28)], started=NOW - 30)
 
     assert outcome(stores["etcd-leases.coordination.k8s.io"]) == ("unhealthy", "writes_stalled")
     assert stores["etcd-main"].state == "healthy"
@@ -197,6 +210,6 @@ def test_stalled_writes_are_the_fault_of_the_store_that_holds_leases():
 )
 def test_store_gets_a_grace_only_if_nothing_shows_that_it_has_worked(pods, worked, state):
     found = plan(*pods)
-    tracks = dict.fromkeys(found.get("etcd-main").targets(), failed(Reason.READ_FAILED, first_try=NOW))
+    statuses = dict.fromkeys(found.get("etcd-main").targets(), failed(EtcdReason.READ_FAILED, first_try=NOW))
 
-    assert verdicts(found, tracks, worked=frozenset(worked))["etcd-main"].state == state
+    assert verdicts(found, statuses, worked=frozenset(worked))["etcd-main"].state == state

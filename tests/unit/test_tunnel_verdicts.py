@@ -1,13 +1,19 @@
 import pytest
 from msgspec.structs import replace
 
-from kubevitals.config.settings import Settings, TunnelSettings
-from kubevitals.discovery.tunnel import queries
-from kubevitals.model import metrics
-from kubevitals.model.objects import NODES, SYSTEM_LEASES
-from kubevitals.model.observations import CanaryReply, SshSyncReply
-from kubevitals.model.reasons import Problem, Reason
-from kubevitals.probes.ssh import parse_ages
+from kubevitals.checks.tunnel.discovery import canary_queries
+from kubevitals.checks.tunnel.model import (
+    TUNNEL_NODES,
+    TUNNEL_SYNC_AGE,
+    CanaryReply,
+    SshSyncReply,
+    TunnelReason,
+    TunnelSettings,
+)
+from kubevitals.checks.tunnel.ssh_probe import parse_ages
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.resources import NODES, SYSTEM_LEASES
 from tests.support.world import (
     FAR,
     NOW,
@@ -24,10 +30,12 @@ from tests.support.world import (
 )
 
 CROSSING = answered(CanaryReply(crossed_at=NOW, proven=3))
-NOTHING = answered(CanaryReply(nothing_to_ask=Problem(Reason.TRAFFIC_UNPROVEN, "no pod")))
+NOTHING = answered(CanaryReply(nothing_to_ask=Problem(TunnelReason.TRAFFIC_UNPROVEN, "no pod")))
 CUT_OFF = (("w1", "no answer"),)
-FROZEN = answered(CanaryReply(crossed_at=NOW - 20, dead=True, cut_off=CUT_OFF), Reason.NODES_CUT_OFF)
-NEVER = replace(answered(CanaryReply(dead=True, cut_off=CUT_OFF), Reason.NODES_CUT_OFF), first_try=NOW - 100)
+FROZEN = answered(CanaryReply(crossed_at=NOW - 20, dead=True, cut_off=CUT_OFF), TunnelReason.NODES_CUT_OFF)
+NEVER = replace(
+    answered(CanaryReply(dead=True, cut_off=CUT_OFF), TunnelReason.NODES_CUT_OFF), first_try=NOW - 100
+)
 AGENT = pod("agent", {"k8s-app": "konnectivity-agent"}, static=False)
 AKS_AGENT = pod("agent", {"app": "konnectivity-agent"}, static=False)
 SERVER = pod(
@@ -40,12 +48,12 @@ EGRESS, SSH = "--egress-selector-config-file=/e", "--ssh-user=core"
 
 def tunnel(found, canary, more=None, **facts):
     planned = found.get("tunnel")
-    tracks = {each.target: canary for each in (*planned.paths, planned.entrance)}
-    return verdicts(found, tracks | (more or {}), **facts).get("tunnel")
+    statuses = {each.target: canary for each in (*planned.replicas, planned.kubeconfig_endpoint)}
+    return verdicts(found, statuses | (more or {}), **facts).get("tunnel")
 
 
 def ages(verdict):
-    return measured(verdict, metrics.TUNNEL_SYNC_AGE)
+    return measured(verdict, TUNNEL_SYNC_AGE)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +72,7 @@ def test_tunnel_is_recognised(flag, pods, kind):
 
 def test_with_no_tunnel_and_nothing_to_ask_there_is_no_component():
     assert tunnel(plan(), NOTHING) is None
-    off = Settings(tunnel=TunnelSettings(canary="off"))
+    off = AllSettings(tunnel=TunnelSettings(canary="off"))
     assert tunnel(plan(settings=off, unlisted=frozenset([NODES])), None) is None
     assert outcome(tunnel(plan(), CROSSING)) == ("healthy", "ok")
 
@@ -143,7 +151,7 @@ def test_stale_ssh_sync_with_working_traffic_degrades_only_where_it_applies(
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "entrance", "expected"),
+    ("first", "second", "kubeconfig_endpoint", "expected"),
     [
         (CROSSING, FROZEN, CROSSING, ("degraded", "replicas_down")),
         (FROZEN, FROZEN, FROZEN, ("unhealthy", "no_traffic")),
@@ -160,16 +168,19 @@ def test_stale_ssh_sync_with_working_traffic_degrades_only_where_it_applies(
     ],
 )
 def test_each_apiservers_way_counts_and_the_kubeconfigs_only_if_we_can_ask_through_none(
-    first, second, entrance, expected
+    first, second, kubeconfig_endpoint, expected
 ):
     found = plan(*(static("kube-apiserver", name, EGRESS) for name in ("cp1", "cp2")))
-    own = {path.target: track for path, track in zip(found.get("tunnel").paths, (first, second), strict=True)}
+    own = {
+        path.target: status
+        for path, status in zip(found.get("tunnel").replicas, (first, second), strict=True)
+    }
 
-    assert outcome(tunnel(found, entrance, own)) == expected
+    assert outcome(tunnel(found, kubeconfig_endpoint, own)) == expected
 
 
 @pytest.mark.parametrize(
-    ("track", "facts", "state", "age"),
+    ("status", "facts", "state", "age"),
     [
         (NEVER, {}, "starting", 100),
         (replace(NEVER, first_try=NOW - 301), {}, "unhealthy", 301),
@@ -177,8 +188,8 @@ def test_each_apiservers_way_counts_and_the_kubeconfigs_only_if_we_can_ask_throu
         (replace(FROZEN, first_try=NOW - 100), {}, "unhealthy", 20),
     ],
 )
-def test_tunnel_is_starting_only_inside_its_grace_and_until_a_request_has_crossed(track, facts, state, age):
-    verdict = tunnel(plan(AGENT), track, **facts)
+def test_tunnel_is_starting_only_inside_its_grace_and_until_a_request_has_crossed(status, facts, state, age):
+    verdict = tunnel(plan(AGENT), status, **facts)
 
     assert (verdict.state, ages(verdict)) == (state, {"traffic": age})
 
@@ -195,14 +206,14 @@ def test_tunnel_is_starting_only_inside_its_grace_and_until_a_request_has_crosse
 def test_failures_that_may_be_dead_kubelets_accuse_no_tunnel_and_do_not_prove_it(
     crossed_at, failing_since, expected
 ):
-    track = answered(CanaryReply(crossed_at=crossed_at, doubted=1), Reason.NODES_CUT_OFF)
+    status = answered(CanaryReply(crossed_at=crossed_at, doubted=1), TunnelReason.NODES_CUT_OFF)
 
-    assert outcome(tunnel(plan(AGENT), replace(track, failing_since=failing_since))) == expected
+    assert outcome(tunnel(plan(AGENT), replace(status, failing_since=failing_since))) == expected
 
 
-@pytest.mark.parametrize(("track", "state"), [(FROZEN, "unknown"), (CROSSING, "healthy")])
-def test_while_our_copy_of_the_nodes_is_stale_only_a_crossing_counts(track, state):
-    assert tunnel(plan(AGENT), track, blind={SYSTEM_LEASES: Problem(Reason.TIMEOUT, "")}).state == state
+@pytest.mark.parametrize(("status", "state"), [(FROZEN, "unknown"), (CROSSING, "healthy")])
+def test_while_our_copy_of_the_nodes_is_stale_only_a_crossing_counts(status, state):
+    assert tunnel(plan(AGENT), status, blind={SYSTEM_LEASES: Problem(Reason.TIMEOUT, "")}).state == state
 
 
 def test_stale_sync_does_not_soften_a_dead_tunnel():
@@ -228,7 +239,7 @@ def test_tunnel_waits_for_the_list_of_nodes_whatever_its_parts_say(pods, reason,
     verdict = tunnel(found, None, blind={NODES: Problem(reason, "no nodes yet")}, **facts)
 
     assert outcome(verdict) == expected
-    assert "no nodes yet" in verdict.message
+    assert verdict.replicas == ()
 
 
 def test_tunnel_names_the_missing_right_to_list_nodes():
@@ -241,7 +252,7 @@ def test_tunnel_names_the_missing_right_to_list_nodes():
 
 
 def test_canary_waits_for_the_list_of_our_pods_so_that_it_does_not_find_nothing_to_ask():
-    (own_pods,) = queries(TunnelSettings(), "default")
+    (own_pods,) = canary_queries(plan().facts)
 
     assert plan().get("tunnel").targets()
     assert plan(unlisted=frozenset([own_pods])).get("tunnel").targets() == []
@@ -255,5 +266,5 @@ def test_direct_way_is_not_absent_while_its_first_request_is_under_way():
 def test_node_that_is_no_longer_ready_is_not_counted_as_proven():
     verdict = tunnel(plan(AGENT, nodes=("cp1", "cp2")), CROSSING)
 
-    assert verdict.message.endswith("2 of 2 Ready nodes proven")
-    assert verdict.details["proven_nodes"] == measured(verdict, metrics.TUNNEL_NODES)["proven"] == 2
+    assert verdict.message.endswith("2 of 2 Ready nodes reached")
+    assert verdict.details["proven_nodes"] == measured(verdict, TUNNEL_NODES)["proven"] == 2

@@ -1,8 +1,38 @@
 {{- define "kubevitals.name" -}}
-{{- ternary .Release.Name (printf "%s-kubevitals" .Release.Name) (contains "kubevitals" .Release.Name) | trunc 48 | trimSuffix "-" -}}
+{{- $name := .Values.nameOverride | default "kubevitals" -}}
+{{- .Values.fullnameOverride | default (ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name)) | trunc 48 | trimSuffix "-" -}}
 {{- end -}}
 
-{{/* The canary finds our pods by the first label, so it cannot be changed. */}}
+{{- define "kubevitals.image" -}}
+{{- $image := .Values.image -}}
+{{- printf "%s:%s%s" $image.repository ($image.tag | default .Chart.AppVersion) (empty $image.digest | ternary "" (print "@" $image.digest)) | quote -}}
+{{- end -}}
+
+{{/* These two take a list: root, and exporter, agent or fleet. */}}
+{{- define "kubevitals.account" -}}
+{{- dig "serviceAccount" "name" "" (get (first .).Values (last .)) | default (printf "%s-%s" (include "kubevitals.name" (first .)) (last .)) -}}
+{{- end -}}
+
+{{- define "kubevitals.serviceAccount" -}}
+{{- $values := get (first .).Values (last .) -}}
+{{- if dig "serviceAccount" "create" true $values }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- $metadata := include "kubevitals.metadata" (dict "root" (first .)) | fromYaml }}
+  {{- $_ := set $metadata "name" (include "kubevitals.account" .) }}
+  {{- with dig "serviceAccount" "annotations" dict $values }}{{ $_ := set $metadata "annotations" . }}{{ end }}
+  {{- toYaml $metadata | nindent 2 }}
+{{- end -}}
+{{- end -}}
+
+{{/* Not empty if active checks are on. */}}
+{{- define "kubevitals.active" -}}
+{{- if (.Values.activeChecks).enabled }}true{{ end -}}
+{{- end -}}
+
+{{/* The canary finds these pods by the first label, so it cannot be changed. */}}
 {{- define "kubevitals.selector" -}}
 app.kubernetes.io/name: kubevitals
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -31,7 +61,19 @@ labels:
 {{- if or (hasKey ($config.agent | default dict) "repair") (hasKey ($config.agent | default dict) "state_dir") -}}
 {{- fail "set agent.repair and agent.stateDir, not config.agent: the chart's rights and mounts follow from them" -}}
 {{- end -}}
+{{- if or $config.active_checks $config.clusters -}}
+{{- fail "set activeChecks.enabled and fleet, not config.active_checks or config.clusters: the chart's rights follow from them" -}}
+{{- end -}}
+{{- if include "kubevitals.active" . }}{{ $_ := set $config "active_checks" true }}{{ end -}}
 {{- mergeOverwrite $config (dict "agent" (dict "repair" (include "kubevitals.repair" .))) | toYaml -}}
+{{- end -}}
+
+{{- define "kubevitals.fleetConfig" -}}
+{{- $clusters := dict -}}
+{{- if .Values.fleet.secrets.namespaces }}{{ $_ := set $clusters "secrets" .Values.fleet.secrets }}{{ end -}}
+{{- if .Values.fleet.kubeconfigSecret }}{{ $_ := set $clusters "kubeconfig_dir" "/etc/kubevitals/clusters" }}{{ end -}}
+{{- if not $clusters }}{{ fail "fleet needs fleet.secrets.namespaces or fleet.kubeconfigSecret" }}{{ end -}}
+{{- merge (dict "clusters" $clusters) .Values.fleet.config | toYaml -}}
 {{- end -}}
 
 {{- define "kubevitals.seconds" -}}
@@ -61,5 +103,5 @@ metadata:
   {{- include "kubevitals.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}-{{ .suffix }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ $name }}-{{ .account }}, namespace: {{ .root.Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "kubevitals.account" (list .root .account) }}, namespace: {{ .root.Release.Namespace }}}
 {{- end -}}

@@ -1,11 +1,13 @@
 {{/*
-The selector and pod template of all three workloads.
-Takes root, component, values, account, port, args, and optionally onHost, asRoot, env, volumes and mounts.
+The selector and pod template of every workload.
+Takes root, component, values, account, port, args, and optionally onHost, asRoot, env, volumes,
+mounts, configFile, and the default affinity and spread.
 */}}
 {{- define "kubevitals.workload" -}}
 {{- $root := .root -}}
 {{- $web := $root.Values.webConfig -}}
 {{- $selector := include "kubevitals.selector" $root | fromYaml | merge (dict "app.kubernetes.io/component" .component) -}}
+{{- $config := include (ternary "kubevitals.config" "kubevitals.fleetConfig" (empty .configFile)) $root -}}
 {{- if and $web.tls (not $web.secretName) }}{{ fail "webConfig.tls needs webConfig.secretName" }}{{ end -}}
 selector:
   matchLabels:
@@ -15,9 +17,9 @@ template:
     labels:
       {{- merge (deepCopy $selector) .values.podLabels $root.Values.commonLabels | toYaml | nindent 6 }}
     annotations:
-      {{- merge (dict "checksum/config" (include "kubevitals.config" $root | sha256sum)) .values.podAnnotations | toYaml | nindent 6 }}
+      {{- merge (dict "checksum/config" (sha256sum $config)) .values.podAnnotations | toYaml | nindent 6 }}
   spec:
-    serviceAccountName: {{ include "kubevitals.name" $root }}-{{ .account }}
+    serviceAccountName: {{ include "kubevitals.account" (list $root .account) }}
     enableServiceLinks: false
     {{- with .values.priorityClassName }}
     priorityClassName: {{ . }}
@@ -32,6 +34,14 @@ template:
     {{- end }}
     tolerations:
       {{- toYaml .values.tolerations | nindent 6 }}
+    {{- with .values.affinity | default .affinity }}
+    affinity:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+    {{- with .values.topologySpreadConstraints | default .spread }}
+    topologySpreadConstraints:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
     {{- with $root.Values.image.pullSecrets }}
     imagePullSecrets:
       {{- range . }}
@@ -39,19 +49,15 @@ template:
       {{- end }}
     {{- end }}
     securityContext:
-      {{- if .asRoot }}
-      runAsUser: 0
-      {{- else }}
-      runAsNonRoot: true
-      {{- end }}
-      seccompProfile: {type: RuntimeDefault}
+      {{- $user := ternary (dict "runAsNonRoot" true) (dict "runAsUser" 0) (empty .asRoot) }}
+      {{- mergeOverwrite $user (dict "seccompProfile" (dict "type" "RuntimeDefault")) (.values.podSecurityContext | default dict) | toYaml | nindent 6 }}
     containers:
       - name: kubevitals
-        image: {{ printf "%s:%s" $root.Values.image.repository ($root.Values.image.tag | default $root.Chart.AppVersion) | quote }}
+        image: {{ include "kubevitals.image" $root }}
         imagePullPolicy: {{ $root.Values.image.pullPolicy }}
         args:
           {{- toYaml .args | nindent 10 }}
-          - --config.file=/etc/kubevitals/config/kubevitals.yaml
+          - --config.file=/etc/kubevitals/config/{{ .configFile | default "kubevitals.yaml" }}
           - --web.listen-address=:{{ .port }}
           {{- if .onHost }}
           - --node-name=$(NODE_NAME)
@@ -62,13 +68,10 @@ template:
           {{- range .values.extraArgs }}
           - {{ quote . }}
           {{- end }}
-        {{- if .onHost }}
+        {{- $node := list (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName"))) }}
+        {{- with concat (ternary list $node (empty .onHost)) (.env | default list) (.values.extraEnv | default list) }}
         env:
-          - name: NODE_NAME
-            valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-          {{- with .env }}
           {{- toYaml . | nindent 10 }}
-          {{- end }}
         {{- end }}
         ports:
           - {name: metrics, containerPort: {{ .port }}}
@@ -85,9 +88,8 @@ template:
         resources:
           {{- toYaml .values.resources | nindent 10 }}
         securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
+          {{- $strict := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          {{- mergeOverwrite $strict (.values.securityContext | default dict) | toYaml | nindent 10 }}
         volumeMounts:
           - {name: config, mountPath: /etc/kubevitals/config, readOnly: true}
           {{- if $web.secretName }}

@@ -14,11 +14,6 @@
 {{- $_ := set $pod "volumes" $volumes -}}
 {{- $_ := set $pod "mounts" $mounts -}}
 {{- end -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "kubevitals.metadata" (dict "root" . "suffix" "agent") | nindent 2 }}
----
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -41,4 +36,5 @@ spec:
     app.kubernetes.io/component: agent
   ports:
     - {name: metrics, port: {{ .Values.agent.port }}, targetPort: metrics}
+{{- include "kubevitals.serviceAccount" (list . "agent") }}
 {{- end }}

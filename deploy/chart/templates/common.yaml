@@ -5,6 +5,10 @@ metadata:
 data:
   kubevitals.yaml: |
     {{- include "kubevitals.config" . | nindent 4 }}
+  {{- if (.Values.fleet).enabled }}
+  fleet.yaml: |
+    {{- include "kubevitals.fleetConfig" . | nindent 4 }}
+  {{- end }}
 ---
 # GKE admits pods of these classes outside kube-system only under a quota that names them.
 apiVersion: v1
@@ -17,11 +21,7 @@ spec:
     matchExpressions:
       - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
 {{- if or .Values.exporter.enabled .Values.controlPlane.enabled }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "kubevitals.metadata" (dict "root" . "suffix" "exporter") | nindent 2 }}
+{{- include "kubevitals.serviceAccount" (list . "exporter") }}
 ---
 apiVersion: v1
 kind: Service

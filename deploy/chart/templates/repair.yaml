@@ -20,7 +20,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [nodes, nodes/status, events]}
   matchConditions:
     - name: is-an-agent
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "kubevitals.name" . }}-agent"
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "kubevitals.account" (list . "agent") }}"
   variables:
     # A pod's token names the node that the pod is bound to.
     - name: node

@@ -1,50 +1,147 @@
-"""`kubevitals check`: one look."""
+"""`kubevitals check`: one look at one cluster, or at many."""
 
+import asyncio
 import contextlib
 import sys
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 
+import click
 import msgspec
+from msgspec import Struct
+from rich.console import Console
 
 from kubevitals.cli import LAUNCHED_AT
 from kubevitals.cli.process import raise_file_limit
-from kubevitals.config.settings import Settings
-from kubevitals.engine.monitor import Monitor
-from kubevitals.kube.kubeconfig import Access
-from kubevitals.kube.logins import ExecPlugin
-from kubevitals.model.reasons import Failure
-from kubevitals.model.states import State
-from kubevitals.model.verdicts import Snapshot
-from kubevitals.outputs.status import status_document
+from kubevitals.cli.settings import check_for_fleet
+from kubevitals.cli.setup import Flags, checked_settings, cluster_to_watch, run
+from kubevitals.config.errors import ConfigError
+from kubevitals.core.facts import Setup
+from kubevitals.core.log_context import CURRENT_CLUSTER
+from kubevitals.core.reasons import Failure
+from kubevitals.core.settings import Settings
+from kubevitals.core.states import State, worst
+from kubevitals.core.verdicts import Snapshot, unusable
+from kubevitals.kube.auth import ExecPlugin
+from kubevitals.kube.kubeconfig import Access, Kubeconfigs, kubeconfig_paths
+from kubevitals.outputs.fleet_table import print_fleet
+from kubevitals.outputs.status import fleet_document, status_document
+from kubevitals.outputs.table import print_table
+from kubevitals.runtime.cluster_sources import ClusterEntry, from_contexts
+from kubevitals.runtime.monitor import Monitor
 
-CHECK_SECONDS = 13.5  # leaves time to exit within 15 s
+CHECK_SECONDS = 15
+EXIT_SECONDS = 1.5  # of those, for printing and exiting
+MOST_AT_ONCE = 64
 EXIT_STATUS = {State.HEALTHY: 0, State.DEGRADED: 1, State.STARTING: 1, State.UNHEALTHY: 2, State.UNKNOWN: 3}
 
 
-async def look(settings: Settings, access: Access | None, node_name: str) -> Snapshot:
+def is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def seconds_to_look(settings: Settings, timeout: float | None) -> float:
+    whole = timeout or max(CHECK_SECONDS, 4 * settings.timeout + EXIT_SECONDS)
     spent = time.monotonic() - LAUNCHED_AT
+    return max(whole - EXIT_SECONDS - spent, whole / 3)
+
+
+async def log_in(access: Access | None, deadline: float | None) -> None:
+    """A person may have to log in first, outside the deadline. A failure shows in the verdicts."""
     if access and isinstance(access.login, ExecPlugin):
-        access.login.deadline = None
-        # A person may have to log in first. If that fails, the verdicts say so.
+        access.login.deadline = deadline
         with contextlib.suppress(Failure):
             await access.login.credential()
-    async with contextlib.aclosing(Monitor(settings, access, node_name, raise_file_limit())) as monitor:
-        return await monitor.look_once(
-            max(CHECK_SECONDS, 4 * settings.timeout) - min(spent, CHECK_SECONDS / 2)
-        )
 
 
-def report(snapshot: Snapshot, output: str) -> int:
-    if output == "json":
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(status_document(snapshot))) + b"\n")
+async def look(settings: Settings, access: Access | None, node_name: str, timeout: float | None) -> Snapshot:
+    seconds = seconds_to_look(settings, timeout)
+    await log_in(access, timeout)
+    setup = Setup(node_name=node_name, file_limit=raise_file_limit(), one_shot=True)
+    async with contextlib.aclosing(Monitor(settings, access, setup)) as monitor:
+        return await monitor.look_once(seconds)
+
+
+async def look_at_many(
+    settings: Settings, entries: Sequence[ClusterEntry], timeout: float | None
+) -> list[Snapshot]:
+    raise_file_limit()
+    seconds, terminal, places = (
+        seconds_to_look(settings, timeout),
+        asyncio.Lock(),
+        asyncio.Semaphore(MOST_AT_ONCE),
+    )
+
+    async def look_at(entry: ClusterEntry) -> Snapshot:
+        CURRENT_CLUSTER.set(entry.name)
+        try:
+            if entry.context is None:
+                raise ConfigError(entry.error)
+            access = entry.context.access(interactive=is_interactive())
+        except ConfigError as error:
+            return unusable(entry.name, str(error), time.time())
+        asks_person = isinstance(access.login, ExecPlugin) and access.login.interactive
+        async with terminal if asks_person else places:
+            await log_in(access, None if asks_person else seconds)
+        setup = Setup(name=entry.name, one_shot=True, in_fleet=True)
+        async with places, contextlib.aclosing(Monitor(settings, access, setup)) as monitor:
+            return await monitor.look_once(seconds)
+
+    snapshots = []
+    for finished in asyncio.as_completed(list(map(look_at, entries))):
+        snapshots.append(await finished)
+        if sys.stderr.isatty() and not terminal.locked():
+            line = f"Checked {len(snapshots)} of {len(entries)} clusters"
+            click.echo(
+                "\r" + (line if len(snapshots) < len(entries) else " " * len(line) + "\r"), nl=False, err=True
+            )
+    return snapshots
+
+
+class Report(Struct, frozen=True):
+    as_json: bool
+    verbose: bool
+
+
+def check_one(flags: Flags, timeout: float | None, report: Report) -> Snapshot:
+    settings = checked_settings(flags)
+    access = cluster_to_watch(settings, flags, interactive=is_interactive())
+    snapshot = run(look(settings, access, flags.node_name, timeout))
+    if report.as_json:
+        print_json(status_document(snapshot))
     else:
-        from rich.console import Console
+        print_text(partial(print_table, snapshot, verbose=report.verbose))
+    return snapshot
 
-        from kubevitals.outputs.table import print_table
 
-        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-        console = Console(width=None if sys.stdout.isatty() else 110)
-        with console.capture() as captured:
-            print_table(snapshot, console)
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-    return EXIT_STATUS[snapshot.state]
+def check_many(
+    flags: Flags, contexts: str | Sequence[str], timeout: float | None, report: Report
+) -> list[Snapshot]:
+    settings = checked_settings(flags)
+    check_for_fleet(settings, flags.node_name)
+    if not (entries := from_contexts(Kubeconfigs.read(kubeconfig_paths(flags.kubeconfig)), contexts)):
+        raise ConfigError("there are no contexts to check; `kubectl config get-contexts` lists them")
+    snapshots = run(look_at_many(settings, entries, timeout))
+    if report.as_json:
+        print_json(fleet_document(snapshots))
+    else:
+        print_text(partial(print_fleet, snapshots, verbose=report.verbose))
+    return snapshots
+
+
+def print_json(document: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def print_text(draw: Callable[[Console], None]) -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    console = Console(width=None if sys.stdout.isatty() else 110, highlight=False)
+    with console.capture() as captured:
+        draw(console)
+    print("\n".join(line.rstrip() for line in captured.get().rstrip().splitlines()))
+
+
+def exit_status(snapshots: Sequence[Snapshot], *, fail_on_risk: bool) -> int:
+    status = EXIT_STATUS[worst(snapshot.state for snapshot in snapshots)]
+    return status or int(fail_on_risk and any(snapshot.risks for snapshot in snapshots))

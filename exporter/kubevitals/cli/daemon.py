@@ -9,19 +9,17 @@ from typing import Protocol
 
 from kubevitals import __version__
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.settings import Settings
-from kubevitals.model import metrics
-from kubevitals.model.metrics import Sample
-from kubevitals.model.verdicts import Snapshot
-from kubevitals.outputs.routes import Routes
-from kubevitals.outputs.server import listening
+from kubevitals.core import metrics
+from kubevitals.core.metrics import Sample
+from kubevitals.core.settings import Settings
+from kubevitals.outputs.exposition import process_samples
+from kubevitals.outputs.server import Handle, listening
+from kubevitals.runtime.tasks import supervise
 
 log = logging.getLogger(__name__)
 
 
 class Worker(Protocol):
-    snapshot: Snapshot | None
-
     async def run(self) -> None: ...
 
     def reconfigure(self, settings: Settings) -> None: ...
@@ -34,30 +32,21 @@ class Daemon:
         self._mode, self._worker, self._load = mode, worker, load
         self._reloaded = True
 
-    async def run(self, address: str, web_config: Path | None) -> None:
+    async def run(self, handle: Handle, address: str, web_config: Path | None) -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # one sent during start-up arrives now
-        async with listening(address, Routes(lambda: self._worker.snapshot, self._own_samples), web_config):
+        async with listening(address, handle, web_config):
             log.info("kubevitals %s %s is listening on %s", __version__, self._mode, address)
-            working = asyncio.create_task(self._supervise(), name="main loop")
+            working = asyncio.create_task(supervise(self._worker.run), name="main loop")
             await stop.wait()
             log.info("stopping")
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
             working.cancel()
             await asyncio.wait([working])
         await self._worker.aclose()
-
-    async def _supervise(self) -> None:
-        """If it keeps failing nothing is published, and /-/healthy says so."""
-        while True:
-            try:
-                await self._worker.run()
-            except Exception:
-                log.exception("the main loop failed; starting it again")
-                await asyncio.sleep(1)
 
     def _reload(self) -> None:
         try:
@@ -69,9 +58,10 @@ class Daemon:
             self._reloaded = True
             log.info("settings reloaded")
 
-    def _own_samples(self) -> tuple[Sample, ...]:
+    def samples(self) -> tuple[Sample, ...]:
         return (
             metrics.BUILD_INFO(1, __version__, self._mode),
             metrics.CONFIG_RELOAD_OK(self._reloaded),
             metrics.TASKS(len(asyncio.all_tasks())),
+            *process_samples(),
         )

@@ -2,8 +2,13 @@
 
 import json
 import logging
+import re
 
-from kubevitals.model.text import timestamp
+from kubevitals.core.log_context import CURRENT_CLUSTER
+from kubevitals.core.text import timestamp
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_BARE = re.compile(r"[\w.:/@-]+", re.ASCII)
 
 
 class _Formatter(logging.Formatter):
@@ -12,17 +17,23 @@ class _Formatter(logging.Formatter):
         self._as_json = style == "json"
 
     def format(self, record: logging.LogRecord) -> str:
-        fields = {
+        fields: dict[str, object] = {
             "time": timestamp(record.created, "milliseconds"),
             "level": record.levelname.lower().replace("warning", "warn"),
             "msg": record.getMessage(),
         }
+        extra = {"cluster": CURRENT_CLUSTER.get()} | {
+            key: value for key, value in vars(record).items() if key not in _STANDARD
+        }
+        fields |= {key: value for key, value in extra.items() if isinstance(value, str | int | float)}
         if record.exc_info:
             fields["traceback"] = self.formatException(record.exc_info)
         if self._as_json:
             return json.dumps(fields)
-        plain = ("time", "level")
-        return " ".join(f"{key}={text if key in plain else json.dumps(text)}" for key, text in fields.items())
+        return " ".join(
+            f"{key}={value if _BARE.fullmatch(str(value)) else json.dumps(value)}"
+            for key, value in fields.items()
+        )
 
 
 def set_up_logs(level: str, style: str) -> None:
@@ -31,10 +42,10 @@ def set_up_logs(level: str, style: str) -> None:
     # Libraries stay at warnings: their debug output can hold URLs and headers.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("kubevitals").setLevel(level.upper().replace("WARN", "WARNING"))
-    # Anyone who can reach our port could fill the log with malformed requests.
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    # Anyone who can reach the port could fill the log with malformed requests.
+    logging.getLogger("aiohttp.server").addFilter(_is_own_fault)
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
+def _is_own_fault(record: logging.LogRecord) -> bool:
     kind = record.exc_info[0] if record.exc_info else None
     return not (kind and (kind.__module__ == "aiohttp.http_exceptions" or issubclass(kind, ConnectionError)))

@@ -1,5 +1,6 @@
 """The command line. Each command imports its own parts, so that the agent stays small."""
 
+import re
 import socket
 import sys
 import traceback
@@ -12,8 +13,9 @@ import click
 
 from kubevitals import __version__
 from kubevitals.cli import setup
+from kubevitals.cli.settings import Sources, load_settings
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.loading import Sources, load_settings
+from kubevitals.core.durations import Duration
 from kubevitals.kube.kubeconfig import find_cluster
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,7 +44,9 @@ def _common(log_level: str) -> Callable[[F], F]:
             "--kubeconfig", type=_FILE, help="Default: $KUBECONFIG, ~/.kube/config, the service account."
         ),
         click.option("--context", help="The kubeconfig's context to use."),
-        click.option("--node-name", default="", help="The Node whose network we share."),
+        click.option(
+            "--node-name", default="", help="Name of the node that this runs on. Enables probes of 127.0.0.1."
+        ),
         click.option("--config.file", "config_file", type=_FILE, help="The configuration file."),
         click.option(
             "--log.level", "log_level", type=_choice("debug", "info", "warn", "error"), default=log_level
@@ -51,14 +55,19 @@ def _common(log_level: str) -> Callable[[F], F]:
     )
 
 
-def _etcd() -> Callable[[F], F]:
+def _checks() -> Callable[[F], F]:
     return _options(
-        click.option("--etcd-servers", multiple=True, help="The main store's URLs, divided by commas."),
         click.option(
-            "--etcd-servers-overrides", multiple=True, help="group/resource#url;url, divided by commas."
+            "--active-checks",
+            is_flag=True,
+            help="Also send a dry-run pod, and touch the Deployment kubevitals-probe.",
+        ),
+        click.option("--etcd-servers", multiple=True, help="The main store's URLs, comma-separated."),
+        click.option(
+            "--etcd-servers-overrides", multiple=True, help="group/resource#url;url, comma-separated."
         ),
         click.option("--etcd-cafile", type=_FILE, help="etcd's CA. With it, members are asked directly."),
-        click.option("--etcd-certfile", type=_FILE, help="Our client certificate for etcd."),
+        click.option("--etcd-certfile", type=_FILE, help="A client certificate for etcd."),
         click.option("--etcd-keyfile", type=_FILE, help="Its key."),
     )
 
@@ -66,9 +75,7 @@ def _etcd() -> Callable[[F], F]:
 def _web(port: int) -> Callable[[F], F]:
     return _options(
         click.option("--web.listen-address", "address", default=f":{port}", help="Where to listen."),
-        click.option(
-            "--web.config.file", "web_config", type=_FILE, help="TLS and passwords for our own port."
-        ),
+        click.option("--web.config.file", "web_config", type=_FILE, help="TLS and passwords for this port."),
     )
 
 
@@ -78,39 +85,93 @@ _HELP = {"help_option_names": ["-h", "--help"], "show_default": True, "max_conte
 @click.group(context_settings=_HELP)
 @click.version_option(__version__, prog_name="kubevitals")
 def cli() -> None:
-    """Tells whether a Kubernetes control plane works, and how it knows."""
+    """Tells whether a Kubernetes cluster works, names the cause if not, and warns of what will break."""
 
 
-@cli.command(context_settings=_HELP)
+def _duration(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    try:
+        seconds = None if text is None else Duration.parse(f"{text}s" if text.isdecimal() else text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if seconds is not None and seconds < 1:
+        raise click.BadParameter("it must be at least 1s")
+    return seconds
+
+
+_EXAMPLES = """\b
+Examples:
+  kubevitals check                   the current context
+  kubevitals check --all-contexts    every cluster in the kubeconfig, one row each
+  kubevitals check --fail-on-risk    as a gate before an upgrade
+  kubevitals check -o json | jq .causes
+
+\b
+On a kubeadm control-plane host, as root. This works even while the apiserver is down:
+  kubevitals check --kubeconfig /etc/kubernetes/admin.conf --node-name $(hostname) \\
+    --etcd-cafile /etc/kubernetes/pki/etcd/ca.crt \\
+    --etcd-certfile /etc/kubernetes/pki/etcd/healthcheck-client.crt \\
+    --etcd-keyfile /etc/kubernetes/pki/etcd/healthcheck-client.key
+"""
+
+
+@cli.command(context_settings=_HELP, epilog=_EXAMPLES)
 @click.option("-o", "--output", type=_choice("table", "json"), default="table")
+@click.option("-v", "--verbose", is_flag=True, help="Show every replica, its evidence, and versions.")
+@click.option("--timeout", callback=_duration, metavar="DURATION", help="The whole deadline. Default: 15s.")
+@click.option("--fail-on-risk", is_flag=True, help="Exit 1 if a healthy cluster has a risk.")
+@click.option("--all-contexts", is_flag=True, help="Check every context of the kubeconfig.")
+@click.option("--contexts", metavar="A,B", help="Check these contexts, comma-separated.")
 @_common("error")
-@_etcd()
-def check(output: str, **given: Any) -> int:
-    """Look once. Exits 0 healthy, 1 degraded or starting, 2 unhealthy, 3 unknown."""
-    from kubevitals.cli.check import look, report
+@_checks()
+def check(
+    output: str,
+    verbose: bool,
+    timeout: float | None,
+    fail_on_risk: bool,
+    all_contexts: bool,
+    contexts: str | None,
+    **given: Any,
+) -> int:
+    """Check once. Exits 0 if healthy, 1 if degraded or starting, 2 if unhealthy, 3 if unknown."""
+    from kubevitals.cli.check import Report, check_many, check_one, exit_status
 
-    flags = setup.begin(given)
-    settings = setup.checked_settings(flags)
-    access = setup.cluster_to_watch(settings, flags, interactive=bool(sys.stdin and sys.stdin.isatty()))
-    return report(setup.run(look(settings, access, flags.node_name)), output)
+    flags, report = setup.begin(given), Report(as_json=output == "json", verbose=verbose)
+    if sum((all_contexts, contexts is not None, flags.context is not None)) > 1:
+        raise click.UsageError("give only one of --context, --contexts and --all-contexts")
+    if all_contexts or contexts is not None:
+        wanted = "all" if contexts is None else [name.strip() for name in contexts.split(",") if name.strip()]
+        return exit_status(check_many(flags, wanted, timeout, report), fail_on_risk=fail_on_risk)
+    return exit_status([check_one(flags, timeout, report)], fail_on_risk=fail_on_risk)
+
+
+def _ordinal(_: click.Context, __: click.Parameter, text: str) -> int:
+    if not (match := re.fullmatch(r"(?:.+-)?([0-9]{1,6})", text)):
+        raise click.BadParameter(f"{text!r} is neither a number nor a pod's name such as kubevitals-0")
+    return int(match[1])
 
 
 @cli.command()
 @_common("info")
 @_web(10370)
-@_etcd()
-def serve(address: str, web_config: Path | None, **given: Any) -> None:
-    """Run the exporter. SIGHUP reloads the configuration file."""
-    from kubevitals.cli.daemon import Daemon
-    from kubevitals.cli.process import map_large_buffers_apart, raise_file_limit
-    from kubevitals.engine.monitor import Monitor
+@_checks()
+@click.option(
+    "--shard",
+    default="0",
+    callback=_ordinal,
+    help="This process's share of a fleet: a number from 0, or a StatefulSet pod's name.",
+)
+@click.option(
+    "--total-shards", default=1, type=click.IntRange(1, 1000), help="How many processes share the fleet."
+)
+def serve(address: str, web_config: Path | None, shard: int, total_shards: int, **given: Any) -> None:
+    """Run the exporter, for one cluster or for a fleet. SIGHUP reloads the configuration file."""
+    from kubevitals.cli.serve import serve_one_or_many
 
-    map_large_buffers_apart()
-    flags = setup.begin(given)
-    load = partial(setup.checked_settings, flags, again=True)
-    settings = setup.checked_settings(flags)
-    monitor = Monitor(settings, setup.cluster_to_watch(settings, flags), flags.node_name, raise_file_limit())
-    setup.run(Daemon("serve", monitor, load).run(address, web_config))
+    if shard >= total_shards:
+        raise click.UsageError(
+            f"--shard counts from 0, so it must be less than --total-shards ({total_shards})"
+        )
+    serve_one_or_many(setup.begin(given), address, web_config, shard, total_shards)
 
 
 @cli.command()
@@ -119,16 +180,14 @@ def serve(address: str, web_config: Path | None, **given: Any) -> None:
 def agent(address: str, web_config: Path | None, **given: Any) -> None:
     """Watch this node's kubelet, and repair it if the configuration says so."""
     from kubevitals.cli.daemon import Daemon
+    from kubevitals.outputs.routes import Routes
     from kubevitals.watchdog.agent import Agent
 
     flags = setup.begin(given)
-    load = partial(load_settings, flags, again=True)
-    worker = Agent(
-        load_settings(flags),
-        find_cluster(flags.kubeconfig, flags.context),
-        flags.node_name or socket.gethostname().lower(),
-    )
-    setup.run(Daemon("agent", worker, load).run(address, web_config))
+    name = flags.node_name or socket.gethostname().lower()
+    worker = Agent(load_settings(flags), find_cluster(flags.kubeconfig, flags.context), name)
+    daemon = Daemon("agent", worker, partial(load_settings, flags, again=True))
+    setup.run(daemon.run(Routes(lambda: worker.snapshot, daemon.samples).handle, address, web_config))
 
 
 @cli.group()

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import ssl
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kubevitals.checks.etcd.settings import EtcdSettings
 from kubevitals.cli.logs import set_up_logs
+from kubevitals.cli.settings import Sources, load_settings
+from kubevitals.config.clusters import ClustersSettings
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.loading import Sources, load_settings
-from kubevitals.config.settings import Settings
+from kubevitals.core.reasons import Failure
+from kubevitals.core.settings import Settings
 from kubevitals.kube.kubeconfig import Access, find_cluster
-from kubevitals.model.reasons import Failure
 from kubevitals.net.tls import TlsSource
 
 T = TypeVar("T")
@@ -35,7 +37,9 @@ def begin(given: dict[str, Any]) -> Flags:
 def checked_settings(sources: Sources, *, again: bool = False) -> Settings:
     """Also opens the certificate files, so that a wrong path is an error now and not `unknown` later."""
     settings = load_settings(sources, again=again)
-    blocks = {"etcd.tls (or --etcd-cafile, --etcd-certfile, --etcd-keyfile)": settings.etcd.tls}
+    blocks = {
+        "etcd.tls (or --etcd-cafile, --etcd-certfile, --etcd-keyfile)": settings.section(EtcdSettings).tls
+    }
     blocks |= {f"components[{n}].tls": each.tls for n, each in enumerate(settings.components) if each.tls}
     for key, tls in blocks.items():
         try:
@@ -48,17 +52,23 @@ def checked_settings(sources: Sources, *, again: bool = False) -> Settings:
 
 def cluster_to_watch(settings: Settings, flags: Flags, *, interactive: bool = False) -> Access | None:
     access = find_cluster(flags.kubeconfig, flags.context, interactive=interactive)
-    if not (
-        access
-        or settings.etcd.servers
-        or settings.etcd.overrides
-        or any(each.urls for each in settings.components)
-    ):
+    etcd = settings.section(EtcdSettings)
+    if not (access or etcd.servers or etcd.overrides or any(each.urls for each in settings.components)):
         raise ConfigError(
             "no cluster found: there is no kubeconfig and no service account. "
             "Give --kubeconfig, or name what to check with --etcd-servers or `components` in --config.file"
         )
     return access
+
+
+def reloader(flags: Flags, *, is_fleet: bool) -> Callable[[], Settings]:
+    def load() -> Settings:
+        settings = checked_settings(flags, again=True)
+        if settings.section(ClustersSettings).is_fleet != is_fleet:
+            raise ConfigError("adding or removing the `clusters` section needs a restart")
+        return settings
+
+    return load
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:

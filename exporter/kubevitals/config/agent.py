@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from kubevitals.config.durations import Duration
-from kubevitals.config.section import Count, Section, TlsSettings, check_url, doc
+from kubevitals.core.durations import Duration
+from kubevitals.core.section import Count, Section, TlsSettings, check_url, doc
 
 Enabled = Annotated[bool, doc("Whether this action may be taken.")]
 Budget = Annotated[Count, doc("Attempts allowed in one window, failed ones included.")]
@@ -39,8 +39,8 @@ class RebootSettings(ActionSettings, frozen=True, kw_only=True):
     min_ready_percent: Annotated[int, Meta(ge=0, le=100), doc("No reboot with fewer nodes Ready.")] = 51
     control_plane: Annotated[bool, doc("Whether a control-plane node may reboot.")] = False
     recheck: Annotated[Duration, doc("Time between looks at the cluster while it forbids.")] = Duration(60)
-    timeout: Annotated[Duration, doc("An accepted reboot has failed if we still run after this.")] = Duration(
-        600
+    timeout: Annotated[Duration, doc("An accepted reboot has failed if the agent still runs after this.")] = (
+        Duration(600)
     )
     give_up_after: Annotated[Duration, doc("How long a failed reboot is tried again.")] = Duration(7200)
     lease_duration: Annotated[Duration, doc("When the Lease of a node that never returns ends.")] = Duration(
@@ -62,6 +62,7 @@ class UncordonSettings(ActionSettings, frozen=True, kw_only=True):
 
 
 class AgentSettings(Section, frozen=True, kw_only=True):
+    section_key = "agent"
     kubelet_url: Annotated[str, doc("Use port 10250 with `kubelet_tls` if 10248 is off.")] = (
         "http://127.0.0.1:10248/healthz"
     )

@@ -8,10 +8,10 @@ import msgspec
 import yaml
 from msgspec import inspect as schema
 
-from kubevitals.config.durations import Duration
 from kubevitals.config.errors import ConfigError
-from kubevitals.model import limits
-from kubevitals.model.text import clean
+from kubevitals.core import limits
+from kubevitals.core.durations import Duration
+from kubevitals.core.text import clean
 
 T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -118,7 +118,7 @@ class _Reader:
     def read(self, node: yaml.Node, wanted: schema.Type, where: str, depth: int = 0) -> object:
         self._values += 1
         _check_size(depth, self._values)
-        wanted = _plain(wanted)
+        wanted = _plain(wanted, is_list=isinstance(node, yaml.SequenceNode))
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, wanted, where, depth + 1)
         if isinstance(node, yaml.SequenceNode):
@@ -174,12 +174,15 @@ def _without_nulls(values: dict[str, object], wanted: schema.Type) -> dict[str, 
     return values
 
 
-def _plain(wanted: schema.Type) -> schema.Type:
-    """Without its documentation and its `| None`."""
+def _plain(wanted: schema.Type, *, is_list: bool) -> schema.Type:
+    """Without its documentation, and of a union the member that fits."""
     if isinstance(wanted, schema.Metadata):
-        return _plain(wanted.type)
+        return _plain(wanted.type, is_list=is_list)
     if isinstance(wanted, schema.UnionType):
-        return _plain(next(each for each in wanted.types if not isinstance(each, schema.NoneType)))
+        members = [each for each in wanted.types if not isinstance(each, schema.NoneType)]
+        return _plain(
+            max(members, key=lambda each: isinstance(each, schema.CollectionType) == is_list), is_list=is_list
+        )
     return wanted
 
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from kubevitals.config.durations import Duration
-from kubevitals.config.section import Section
+from kubevitals.core.durations import Duration
+from kubevitals.core.section import Section
 
 _BCRYPT = re.compile(r"\$2[aby]\$(0[4-9]|[12][0-9]|3[01])\$[./A-Za-z0-9]{53}")
 _HEADERS = (

@@ -8,21 +8,14 @@ from typing import TypeVar
 import aiohttp
 import msgspec
 
+from kubevitals.core import limits
+from kubevitals.core.reasons import Failure, Phase, Reason
 from kubevitals.kube.connection import ClusterClock, Connection, Rejection
 from kubevitals.kube.kubeconfig import Access
-from kubevitals.model import limits
-from kubevitals.model.reasons import Failure, Phase, Reason
 from kubevitals.net.http import Response
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_NO_CONNECTION = (
-    Reason.REFUSED,
-    Reason.UNREACHABLE,
-    Reason.DNS_ERROR,
-    Reason.TLS_ERROR,
-    Reason.CERTIFICATE_EXPIRED,
-)
 
 
 def decode(data: bytes | bytearray | msgspec.Raw, kind: type[T]) -> T:
@@ -74,7 +67,7 @@ class Client:
         try:
             yield self._connections[server]
         except Failure as failure:
-            is_down = failure.reason in _NO_CONNECTION or failure.phase is Phase.HANDSHAKE
+            is_down = failure.phase not in (None, Phase.SENT)
             is_suspect = failure.phase is Phase.SENT or (
                 isinstance(failure, Rejection) and failure.code >= 500
             )

@@ -13,11 +13,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 from multidict import CIMultiDict
 
+from kubevitals.core import addresses, limits
+from kubevitals.core.reasons import Failure, Reason
+from kubevitals.core.targets import UNVERIFIED
+from kubevitals.kube.auth import Credential
 from kubevitals.kube.kubeconfig import Access
-from kubevitals.kube.logins import Credential
-from kubevitals.model import addresses, limits
-from kubevitals.model.reasons import Failure, Reason
-from kubevitals.model.targets import UNVERIFIED
 from kubevitals.net.failures import WrongName
 from kubevitals.net.http import PROBE_BUFFER, Channel, Request, Response
 from kubevitals.net.tls import tls_source
@@ -53,7 +53,7 @@ class Rejection(Failure):
     """An HTTP reply that is not a success."""
 
     def __init__(self, response: Response) -> None:
-        self.code = response.status
+        self.code, self.headers = response.status, response.headers
         retry_after = response.headers.get("Retry-After", "")
         self.retry_after = min(int(retry_after[:6]), 300) if retry_after.isdecimal() else 0
         status = status_of(response)
@@ -63,7 +63,7 @@ class Rejection(Failure):
 
 
 class ClusterClock:
-    """The apiserver's wall clock, carried forward on our monotonic one, which cannot jump."""
+    """The apiserver's wall clock, carried forward on the local monotonic one, which cannot jump."""
 
     def __init__(self) -> None:
         self._offset = time.time() - time.monotonic()
@@ -81,7 +81,7 @@ class Connection:
     def __init__(
         self, access: Access, server: str | None = None, *, buffer: int | None = PROBE_BUFFER
     ) -> None:
-        """`server` is an address that we discovered; without one we use the kubeconfig's."""
+        """`server` is a discovered address. Without one, the kubeconfig's is used."""
         self._access = access
         self._base = server or access.server
         self.channel = Channel(self._base, access.proxy, buffer=buffer)

@@ -3,28 +3,32 @@
 import base64
 import binascii
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from kubevitals.config.documents import read_document
+from kubevitals.config.documents import parse_document, read_document
 from kubevitals.config.errors import ConfigError
-from kubevitals.config.section import check_url
-from kubevitals.kube.kubeconfig_schema import Cluster, Entry, File, User
-from kubevitals.kube.logins import ExecPlugin, Login, StaticLogin, TokenFile
+from kubevitals.core import addresses, limits
+from kubevitals.core.reasons import Failure
+from kubevitals.core.section import check_url
+from kubevitals.core.targets import Tls
+from kubevitals.core.text import some
+from kubevitals.kube.auth import ExecPlugin, Login, StaticLogin, TokenFile
+from kubevitals.kube.kubeconfig_schema import Cluster, Entry, Exec, File, User
 from kubevitals.kube.proxies import proxy_for
-from kubevitals.model import addresses, limits
-from kubevitals.model.reasons import Failure
-from kubevitals.model.targets import Tls
-from kubevitals.net.tls import TlsSource
+from kubevitals.net.tls import tls_source
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 class Access(Struct, frozen=True, kw_only=True):
-    """A cluster, and our way into it."""
+    """A cluster, and the credentials for it."""
 
+    name: str = ""
     server: str
     tls: Tls
     login: Login
@@ -33,19 +37,16 @@ class Access(Struct, frozen=True, kw_only=True):
     headers: tuple[tuple[str, str], ...] = ()
 
 
+def kubeconfig_paths(given: Path | None) -> list[Path]:
+    listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
+    return [given] if given else [Path(each) for each in listed.split(os.pathsep) if os.path.exists(each)]  # noqa: PTH110
+
+
 def find_cluster(kubeconfig: Path | None, context: str | None, *, interactive: bool = False) -> Access | None:
     """None if there is no cluster to be found. Raises ConfigError if there is one, described badly."""
-    listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
-    candidates = [Path(each) for each in listed.split(os.pathsep) if each]
-    paths = [kubeconfig] if kubeconfig else [path for path in candidates if os.path.exists(path)]  # noqa: PTH110
-    files = [(path, read_document(path, File, limits.KUBECONFIG_BYTES)) for path in paths]
-    if kubeconfig or context or any(file.contexts or file.current_context for _, file in files):
-        try:
-            access = _from_files(files, context, interactive)
-            TlsSource(access.tls).context()
-        except (ValueError, Failure) as error:
-            raise ConfigError(f"kubeconfig {', '.join(map(str, paths)) or 'not found'}: {error}") from None
-        return access
+    found = Kubeconfigs.read(kubeconfig_paths(kubeconfig))
+    if kubeconfig or context or found.current_context or found.context_names():
+        return found.choose(context or found.current_context).access(interactive=interactive)
     return _from_service_account()
 
 
@@ -62,40 +63,103 @@ def _from_service_account() -> Access | None:
     )
 
 
-def _from_files(files: list[tuple[Path, File]], context_name: str | None, interactive: bool) -> Access:
-    def named(section: str, name: str) -> tuple[Path, Entry]:
-        """The first file to define a name wins."""
-        entries = [(path, entry) for path, file in files for entry in getattr(file, f"{section}s")]
+class ChosenContext(Struct, frozen=True):
+    name: str
+    source: str  # for messages
+    namespace: str
+    cluster: Cluster
+    user: User
+    folder: Path  # that the user's plugin is relative to
+
+    def __repr__(self) -> str:
+        return f"ChosenContext({self.name!r})"  # the rest holds credentials
+
+    def access(self, *, interactive: bool = False) -> Access:
+        """Raises ConfigError."""
+        try:
+            access = self._access(interactive)
+            tls_source(access.tls).context()
+        except (ValueError, Failure) as error:
+            raise ConfigError(f"{self.source}: {error}") from None
+        return access
+
+    def _access(self, interactive: bool) -> Access:
+        cluster, user = self.cluster, self.user
+        server = (cluster.server if "://" in cluster.server else f"https://{cluster.server}").rstrip("/")
+        check_url("server", server)
+        tls = Tls(
+            ca=_pem(
+                "certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority
+            ),
+            cert=_pem("client-certificate", user.client_certificate_data, user.client_certificate),
+            key=_pem("client-key", user.client_key_data, user.client_key),
+            server_name=cluster.tls_server_name or None,
+            verify=not cluster.insecure_skip_tls_verify,
+        )
+        return Access(
+            name=self.name,
+            server=server,
+            tls=tls,
+            login=_login(user, self.folder, cluster, interactive),
+            namespace=self.namespace or "default",
+            proxy=proxy_for(server, cluster.proxy_url, os.environ),
+            headers=_impersonation(user),
+        )
+
+
+class Kubeconfigs:
+    """Files merged as kubectl merges them: the first to define a name wins. Methods raise ConfigError."""
+
+    def __init__(self, files: list[tuple[Path, File]], source: str) -> None:
+        self._files, self._source = files, source
+        self.current_context = next((file.current_context for _, file in files if file.current_context), "")
+
+    @classmethod
+    def read(cls, paths: Sequence[Path]) -> Self:
+        files = [(path, read_document(path, File, limits.KUBECONFIG_BYTES)) for path in paths]
+        return cls(files, f"kubeconfig {', '.join(map(str, paths)) or 'not found'}")
+
+    @classmethod
+    def untrusted(cls, data: bytes, source: str) -> Self:
+        """From a Secret. Whoever wrote it must not get to run a program here, or to read a file."""
+        file = parse_document(data, File, Path(source))
+        uses = {"certificate-authority": any(each.cluster.certificate_authority for each in file.clusters)}
+        for key in ("exec", "auth_provider", "token_file", "client_certificate", "client_key"):
+            uses[key.replace("_", "-")] = any(getattr(each.user, key) for each in file.users)
+        if refused := [key for key, is_used in uses.items() if is_used]:
+            raise ConfigError(
+                f"{source}: a kubeconfig from a Secret cannot use {', '.join(refused)}; "
+                "embed the credentials in it"
+            )
+        return cls([(Path(), file)], source)
+
+    def context_names(self) -> list[str]:
+        return list(dict.fromkeys(entry.name for _, file in self._files for entry in file.contexts))
+
+    def choose_only(self) -> ChosenContext:
+        """The current context, or the only one."""
+        names = self.context_names()
+        if not (self.current_context or len(names) == 1):
+            raise ConfigError(f"{self._source}: it has {len(names)} contexts, and no current-context")
+        return self.choose(self.current_context or names[0])
+
+    def choose(self, name: str) -> ChosenContext:
+        if not name:
+            raise ConfigError(f"{self._source}: current-context is not set; choose one with --context")
+        context = self._named("context", name)[1].context
+        cluster = self._named("cluster", context.cluster)[1].cluster
+        path, entry = self._named("user", context.user) if context.user else (Path(), Entry(""))
+        return ChosenContext(
+            name, self._source, context.namespace, cluster, entry.user, path.absolute().parent
+        )
+
+    def _named(self, section: str, name: str) -> tuple[Path, Entry]:
+        entries = [(path, entry) for path, file in self._files for entry in getattr(file, f"{section}s")]
         for path, entry in entries:
             if entry.name == name:
                 return path, entry
-        known = ", ".join(entry.name for _, entry in entries) or "none"
-        raise ValueError(f"there is no {section} {name!r} (it has: {known})")
-
-    chosen = context_name or next((file.current_context for _, file in files if file.current_context), "")
-    if not chosen:
-        raise ValueError("current-context is not set; choose one with --context")
-    context = named("context", chosen)[1].context
-    cluster = named("cluster", context.cluster)[1].cluster
-    user_file, user_entry = named("user", context.user) if context.user else (Path(), Entry(""))
-    user = user_entry.user
-    server = (cluster.server if "://" in cluster.server else f"https://{cluster.server}").rstrip("/")
-    check_url("server", server)
-    tls = Tls(
-        ca=_pem("certificate-authority", cluster.certificate_authority_data, cluster.certificate_authority),
-        cert=_pem("client-certificate", user.client_certificate_data, user.client_certificate),
-        key=_pem("client-key", user.client_key_data, user.client_key),
-        server_name=cluster.tls_server_name or None,
-        verify=not cluster.insecure_skip_tls_verify,
-    )
-    return Access(
-        server=server,
-        tls=tls,
-        login=_login(user, user_file.absolute().parent, cluster, interactive),
-        namespace=context.namespace or "default",
-        proxy=proxy_for(server, cluster.proxy_url, os.environ),
-        headers=_impersonation(user),
-    )
+        known = some((entry.name for _, entry in entries), 10) or "none"
+        raise ConfigError(f"{self._source}: there is no {section} {name!r} (it has: {known})")
 
 
 def _pem(key: str, data: str, path: Path | None) -> Path | bytes | None:
@@ -127,16 +191,20 @@ def _login(user: User, folder: Path, cluster: Cluster, interactive: bool) -> Log
         if token := user.auth_provider.config.get("id-token"):
             return StaticLogin.bearer(token)
         raise ValueError(f"auth-provider {user.auth_provider.name!r} is not supported; use an exec plugin")
-    if (plugin := user.exec) and not (user.client_certificate or user.client_certificate_data):
-        if plugin.interactive_mode == "Always" and not interactive:
-            raise ValueError("the login plugin has interactiveMode: Always, and there is no terminal")
-        command = str(folder / plugin.command) if os.sep in plugin.command else plugin.command
-        spec: dict[str, object] = {"interactive": interactive and plugin.interactive_mode != "Never"}
-        if plugin.provide_cluster_info:
-            spec["cluster"] = _cluster_info(cluster)
-        env = {variable.name: variable.value for variable in plugin.env}
-        return ExecPlugin([command, *plugin.args], env, plugin.api_version, spec, plugin.install_hint)
+    if user.exec and not (user.client_certificate or user.client_certificate_data):
+        return _plugin(user.exec, folder, cluster, interactive)
     return StaticLogin(None)
+
+
+def _plugin(plugin: Exec, folder: Path, cluster: Cluster, interactive: bool) -> ExecPlugin:
+    if plugin.interactive_mode == "Always" and not interactive:
+        raise ValueError("the login plugin has interactiveMode: Always, and there is no terminal")
+    command = str(folder / plugin.command) if os.sep in plugin.command else plugin.command
+    spec: dict[str, object] = {"interactive": interactive and plugin.interactive_mode != "Never"}
+    if plugin.provide_cluster_info:
+        spec["cluster"] = _cluster_info(cluster)
+    env = {variable.name: variable.value for variable in plugin.env}
+    return ExecPlugin([command, *plugin.args], env, plugin.api_version, spec, plugin.install_hint)
 
 
 def _cluster_info(cluster: Cluster) -> dict[str, object]:

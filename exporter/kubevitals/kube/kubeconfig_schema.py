@@ -1,4 +1,4 @@
-"""The parts of a kubeconfig file that we read."""
+"""The parts of a kubeconfig file that kubevitals reads."""
 
 from pathlib import Path
 from typing import Any, Literal

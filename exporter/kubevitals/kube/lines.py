@@ -1,7 +1,7 @@
 """Splits a watch stream into events. aiohttp's own reader refuses long lines."""
 
-from kubevitals.model import limits
-from kubevitals.model.reasons import Failure, Reason
+from kubevitals.core import limits
+from kubevitals.core.reasons import Failure, Reason
 
 
 class LineSplitter:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from kubevitals.model import addresses
+from kubevitals.core import addresses
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 

@@ -9,8 +9,8 @@ from typing import Any
 import aiohappyeyeballs
 from aiohttp.client_proto import ResponseHandler
 
-from kubevitals.model import addresses
-from kubevitals.model.reasons import Failure, Phase, Reason
+from kubevitals.core import addresses
+from kubevitals.core.reasons import Failure, Phase, Reason
 from kubevitals.net.resolver import resolve
 
 _SOCKS_REFUSED = 5

@@ -2,7 +2,7 @@
 
 import re
 
-from kubevitals.model import limits
+from kubevitals.core import limits
 
 START_BYTES = 4096
 LINE_BYTES = 256

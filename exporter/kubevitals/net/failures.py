@@ -7,15 +7,20 @@ from collections.abc import Iterator
 
 import aiohttp
 
-from kubevitals.model.reasons import Failure, Phase, Reason
+from kubevitals.core.reasons import Failure, Phase, Reason
 
 _EXPIRED = 10
 _WRONG_NAME = (62, 64)
+_WRONG_ISSUER = (2, 7, 18, 19, 20, 21)
 _NO_ROUTE = (errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EPERM, errno.EACCES, errno.EADDRNOTAVAIL)
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 
-class WrongName(Failure):
+class Untrusted(Failure):
+    """The certificate is not from the CA, or not for the name. Every TLS client would refuse it."""
+
+
+class WrongName(Untrusted):
     """The certificate is from the right CA, and for another name."""
 
 
@@ -28,6 +33,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def classify(error: Exception, address: str, phase: Phase) -> Failure:
     for cause in reversed(list(_causes(error))):
         if failure := _tls_failure(cause, address) or _socket_failure(cause, address):
+            failure.phase = phase
             return failure
     if isinstance(error, aiohttp.ClientResponseError):
         return Failure(Reason.BAD_REPLY, f"{address} does not answer in HTTP", phase)
@@ -40,7 +46,8 @@ def _tls_failure(error: BaseException, address: str) -> Failure | None:
     if isinstance(error, ssl.SSLCertVerificationError) and hasattr(error, "verify_code"):
         if error.verify_code == _EXPIRED:
             return Failure(Reason.CERTIFICATE_EXPIRED, f"the certificate of {address} has expired")
-        kind = WrongName if error.verify_code in _WRONG_NAME else Failure
+        kinds = dict.fromkeys(_WRONG_ISSUER, Untrusted) | dict.fromkeys(_WRONG_NAME, WrongName)
+        kind = kinds.get(error.verify_code, Failure)
         return kind(Reason.TLS_ERROR, f"cannot verify {address}: {error.verify_message}")
     if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError):
         what = (getattr(error, "reason", None) or "no detail").lower().replace("_", " ")
@@ -63,7 +70,7 @@ def _socket_failure(error: BaseException, address: str) -> Failure | None:
     return None
 
 
-def silence(address: str, seconds: float, phase: Phase) -> Failure:
+def timed_out(address: str, seconds: float, phase: Phase) -> Failure:
     """The failure for a deadline that passed, by how far the request had come."""
     if phase is Phase.RESOLVING:
         return Failure(Reason.DNS_ERROR, f"no answer from DNS for {address} in {seconds:g} s", phase)

@@ -17,11 +17,12 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from kubevitals import __version__
-from kubevitals.model import addresses, limits
-from kubevitals.model.reasons import Failure, Phase, Reason
+from kubevitals.core import addresses, limits
+from kubevitals.core.reasons import Failure, Phase, Reason
 from kubevitals.net.dial import Connected, Progress, dial
 from kubevitals.net.excerpt import Excerpt
-from kubevitals.net.failures import classify, silence
+from kubevitals.net.failures import classify, timed_out
+from kubevitals.net.preflight import with_expired_certificate
 
 _HEADERS = {"User-Agent": f"kubevitals/{__version__}", "Accept-Encoding": "identity"}
 # Thousands of targets can all answer at once, so each may hold only this much unread data.
@@ -138,13 +139,18 @@ class Channel:
                 deadline.reschedule(0)
 
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(timeout, lambda: give_up(silence(self.address, timeout, progress.phase)))
+        timer = loop.call_later(timeout, lambda: give_up(timed_out(self.address, timeout, progress.phase)))
         self._under_way.add(give_up)
         try:
             async with asyncio.timeout(None) as deadline, self._send(request) as incoming:
                 yield incoming, timer
         except (aiohttp.ClientError, OSError) as error:
-            raise overdue[0] if overdue else classify(error, self.address, progress.phase) from None
+            failure = overdue[0] if overdue else classify(error, self.address, progress.phase)
+            if not self._proxy:
+                await with_expired_certificate(
+                    failure, request.url, request.server_name or addresses.split(request.url)[0]
+                )
+            raise failure from None
         finally:
             timer.cancel()
             self._under_way.discard(give_up)

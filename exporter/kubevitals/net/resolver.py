@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from kubevitals.model import addresses
+from kubevitals.core import addresses
 
 _under_way: dict[str, Future[list[Any]]] = {}
 

@@ -8,13 +8,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from kubevitals.model import limits
-from kubevitals.model.reasons import Failure, Reason
-from kubevitals.model.targets import Tls
+from kubevitals.core import limits
+from kubevitals.core.reasons import Failure, Reason
+from kubevitals.core.targets import Tls
 
 log = logging.getLogger(__name__)
 REREAD_SECONDS = 1.0
@@ -116,16 +115,3 @@ _in_use: WeakValueDictionary[Tls, TlsSource] = WeakValueDictionary()
 def tls_source(tls: Tls) -> TlsSource:
     """Shared for as long as a caller holds it, so a key leaves memory with its last user."""
     return _in_use.setdefault(tls, TlsSource(tls))
-
-
-@lru_cache(maxsize=limits.TARGETS)
-def expiry_of(certificate: bytes | None) -> float | None:
-    """When a DER certificate expires. The ssl module tells only for those that it verified."""
-    if not certificate:
-        return None
-    from cryptography import x509  # costs memory that the agent can do without
-
-    try:
-        return x509.load_der_x509_certificate(certificate).not_valid_after_utc.timestamp()
-    except (ValueError, x509.InvalidVersion):
-        return None

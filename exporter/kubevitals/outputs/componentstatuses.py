@@ -3,8 +3,8 @@
 from typing import Any
 
 from kubevitals import __version__
-from kubevitals.model.states import CONTROLLER_MANAGER, SCHEDULER, Kind, State
-from kubevitals.model.verdicts import Snapshot, Verdict
+from kubevitals.core.states import CONTROLLER_MANAGER, SCHEDULER, Kind, State
+from kubevitals.core.verdicts import Snapshot, Verdict
 
 Json = dict[str, Any]
 _OLD_NAMES = {SCHEDULER: "scheduler", CONTROLLER_MANAGER: "controller-manager"}

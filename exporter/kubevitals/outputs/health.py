@@ -1,9 +1,9 @@
 """`/health`, in the manner of the apiserver's `/healthz`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from kubevitals.model.states import State
-from kubevitals.model.verdicts import Snapshot, Verdict
+from kubevitals.core.states import State
+from kubevitals.core.verdicts import Snapshot, Verdict
 
 
 def _line(verdict: Verdict) -> str:
@@ -19,16 +19,17 @@ def cluster_health(snapshot: Snapshot, excluded: Collection[str], *, verbose: bo
     passed = State.UNHEALTHY not in states and any(state.works for state in states)
     if passed and not verbose:
         return 200, "ok"
-    lines = [
-        f"[+]{each.name} excluded: ok" if each.name in excluded else _line(each)
-        for each in snapshot.components
-    ]
+    lines = [*_lines(snapshot, excluded), f"health check {'passed' if passed else 'failed'}\n"]
+    return 200 if passed else 503, "\n".join(lines)
+
+
+def _lines(snapshot: Snapshot, excluded: Collection[str]) -> Iterator[str]:
+    for verdict in snapshot.components:
+        yield f"[+]{verdict.name} excluded: ok" if verdict.name in excluded else _line(verdict)
     if unmatched := sorted(name for name in excluded if not snapshot.get(name)):
-        lines.append(
+        yield (
             f"warn: some health checks cannot be excluded: no matches for {', '.join(map(ascii, unmatched))}"
         )
-    lines.append(f"health check {'passed' if passed else 'failed'}\n")
-    return 200 if passed else 503, "\n".join(lines)
 
 
 def component_health(verdict: Verdict, *, verbose: bool) -> tuple[int, str]:

@@ -1,9 +1,9 @@
-"""Our own port."""
+"""The port of kubevitals."""
 
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kubevitals.config.errors import ConfigError
-from kubevitals.model import limits
-from kubevitals.outputs.routes import OWN_PROBES, Routes
+from kubevitals.core import limits
+from kubevitals.outputs.routes import OWN_PROBES
 from kubevitals.outputs.web_auth import WebAuth
 
+Handle = Callable[[web.Request, str], Awaitable[web.StreamResponse]]
 IDLE_SECONDS = 120
 PAUSE_SECONDS = 0.002
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
@@ -53,7 +54,7 @@ def _accept(server: web.Server) -> web.RequestHandler:
 
 
 @contextlib.asynccontextmanager
-async def listening(address: str, routes: Routes, web_config: Path | None) -> AsyncIterator[None]:
+async def listening(address: str, handle: Handle, web_config: Path | None) -> AsyncIterator[None]:
     host, port = parse_listen_address(address)
     auth = WebAuth(web_config) if web_config else None
 
@@ -62,7 +63,11 @@ async def listening(address: str, routes: Routes, web_config: Path | None) -> As
         response.headers.update(auth.settings.http_server_config.headers if auth else {})
 
     app = web.Application(middlewares=[_Queue().admit, *([auth.admit] if auth else [])])
-    app.add_routes(routes.table())
+
+    async def route(request: web.Request) -> web.StreamResponse:
+        return await handle(request, request.path)
+
+    app.router.add_get("/{path:.*}", route)
     app.on_response_prepare.append(add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, keepalive_timeout=IDLE_SECONDS)
     await runner.setup()

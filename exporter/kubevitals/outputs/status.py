@@ -1,21 +1,42 @@
 """The JSON of `/api/status` and `check -o json`."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import asdict
 
-from kubevitals.model.states import State
-from kubevitals.model.text import timestamp
-from kubevitals.model.verdicts import Change, NodeReport, ReplicaVerdict, Snapshot, Verdict
+from kubevitals.core.states import State, worst
+from kubevitals.core.text import timestamp
+from kubevitals.core.verdicts import Change, NodeReport, ReplicaVerdict, Risk, Snapshot, Verdict, worst_first
 
 
 def status_document(snapshot: Snapshot) -> dict[str, object]:
     return {
+        "cluster": snapshot.cluster,
         "state": snapshot.state,
         "time": timestamp(snapshot.time),
+        "causes": [cause.name for cause in snapshot.causes],
         "components": [_component(verdict) for verdict in snapshot.components],
         **({"nodes": _nodes(snapshot.nodes)} if snapshot.nodes else {}),
+        "risks": [_risk(risk) for risk in snapshot.risks],
+        "not_checked": [asdict(skipped) for skipped in snapshot.not_checked],
+        "versions": snapshot.versions,
         "notes": snapshot.notes,
         "changes": [_change(change) for change in reversed(snapshot.changes)],
     }
+
+
+def fleet_document(snapshots: Sequence[Snapshot]) -> dict[str, object]:
+    return {
+        "state": worst(each.state for each in snapshots),
+        "clusters": [status_document(each) for each in worst_first(snapshots)],
+    }
+
+
+def _risk(risk: Risk) -> dict[str, object]:
+    deadline = None if risk.deadline is None else timestamp(risk.deadline)
+    return _known(
+        kind=risk.kind, subject=risk.subject, deadline=deadline, message=risk.message, advice=risk.advice
+    )
 
 
 def _known(**fields: object) -> dict[str, object]:
@@ -29,6 +50,8 @@ def _component(verdict: Verdict) -> dict[str, object]:
         state=verdict.state,
         reason=verdict.reason,
         message=verdict.message,
+        caused_by=verdict.caused_by,
+        since=None if verdict.since is None else timestamp(verdict.since),
         impact=verdict.impact or None if verdict.state is State.UNHEALTHY else None,
         advice=verdict.advice or None,
         leader=verdict.leader.name if verdict.leader else None,

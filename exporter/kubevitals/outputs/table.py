@@ -1,15 +1,20 @@
-"""The table that `check` prints: the verdict, a line a component, then each trouble in full."""
+"""What `check` prints. It leads with the cause, and in an outage it fits one screen."""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from kubevitals.model.states import Evidence, State
-from kubevitals.model.text import some
-from kubevitals.model.verdicts import NodeReport, Snapshot, Verdict
+from kubevitals.core.reasons import Reason
+from kubevitals.core.states import Evidence, State
+from kubevitals.core.text import counted, some, timestamp
+from kubevitals.core.verdicts import NotChecked, Risk, Snapshot, Verdict
 
-MOST_LISTED = 10
+FULL_CAUSES = 2
+MOST_EVIDENCE = 3
+RISKS_IN_OUTAGE = 2
 _STYLES = {
     State.HEALTHY: "green",
     State.DEGRADED: "yellow",
@@ -19,74 +24,122 @@ _STYLES = {
 }
 
 
-def print_table(snapshot: Snapshot, console: Console) -> None:
-    """Every cell is a Text: a plain string would be read as markup."""
-    troubled = [each for each in snapshot.components if each.state is not State.HEALTHY]
-    troubled.sort(key=lambda verdict: list(State).index(verdict.state))
-    culprits = some(each.name for each in troubled if each.state is snapshot.state)
-    console.print(
-        Text.assemble("The control plane is ", _state(snapshot.state), f": {culprits}" if culprits else ".")
-    )
-    overview = _grid("COMPONENT", "STATE", "EVIDENCE", "SUMMARY")
-    for verdict in snapshot.components:
-        overview.add_row(
-            Text(verdict.name), _state(verdict.state), Text(_evidence(verdict)), Text(verdict.message)
-        )
-    console.print()
-    console.print(overview)
-    if snapshot.nodes:
-        _print_nodes(snapshot.nodes, console)
-    for verdict in troubled:
-        console.print(
-            Text.assemble("\n", (verdict.name, "bold"), " is ", _state(verdict.state), f" ({verdict.reason})")
-        )
-        console.print(Padding(_particulars(verdict), (0, 0, 0, 2), expand=False))
-    for note in snapshot.notes:
-        console.print(Text(f"\nNote: {note}"))
-
-
-def _print_nodes(nodes: NodeReport, console: Console) -> None:
-    console.print(Text.assemble(("\nNodes: ", "bold"), nodes.message))
-    for row in nodes.troubled[:MOST_LISTED]:
-        console.print(Text(f"  {row.name}: {row.message}"))
-    if nodes.troubled_count > MOST_LISTED:
-        console.print(f"  and {nodes.troubled_count - MOST_LISTED} more")
-
-
-def _state(state: State) -> Text:
+def state_text(state: State) -> Text:
     return Text(state, _STYLES[state])
 
 
-def _grid(*headings: str, show_header: bool = True) -> Table:
-    table = Table(box=None, pad_edge=False, show_header=show_header, header_style="bold")
+def grid(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], indent: int = 0) -> Padding:
+    """Every cell becomes a Text, because a plain string would be read as markup."""
+    table = Table(box=None, pad_edge=False, show_header=any(headings), header_style="bold")
     for heading in headings[:-1]:
-        table.add_column(heading, no_wrap=True)
-    table.add_column(headings[-1], overflow="fold")
-    return table
+        table.add_column(heading, overflow="fold", max_width=48)
+    table.add_column(headings[-1], overflow="fold", ratio=1)
+    table.expand = True
+    for row in rows:
+        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+    return Padding(table, (0, 0, 0, indent))
 
 
-def _evidence(verdict: Verdict) -> str:
-    used = {each.evidence for each in verdict.replicas} | {verdict.details.get("evidence")}
-    return ", ".join(each for each in Evidence if each in used and each is not Evidence.NONE) or "-"
+def print_table(snapshot: Snapshot, console: Console, *, verbose: bool = False) -> None:
+    causes = snapshot.causes
+    console.print(_headline(snapshot))
+    for number, cause in enumerate(causes):
+        _print_cause(cause, snapshot, console, in_full=verbose or number < FULL_CAUSES)
+    console.print()
+    if verbose or not causes:
+        console.print(grid(("COMPONENT", "STATE", "EVIDENCE", "SUMMARY"), _component_rows(snapshot, verbose)))
+    elif working := [each.name for each in snapshot.components if each.state is State.HEALTHY]:
+        console.print(Text.assemble(("Healthy: ", "bold"), some(working, 12)))
+    for label, text in _remarks(snapshot, verbose):
+        console.print(Text.assemble((f"{label}: ", "bold"), text))
+    _print_risks(snapshot.risks, console, in_full=verbose or snapshot.state is not State.UNHEALTHY)
 
 
-def _particulars(verdict: Verdict) -> Table:
-    replicas = [each for each in verdict.replicas if each.state is not State.HEALTHY]
-    seen = [
-        f"{each.name}: {each.message}"
-        + (f" (by {each.evidence})" if each.evidence is not Evidence.NONE else "")
-        for each in replicas[:MOST_LISTED]
-    ]
-    if len(replicas) > MOST_LISTED:
-        seen.append(f"and {len(replicas) - MOST_LISTED} more; see -o json")
+def _headline(snapshot: Snapshot) -> Text:
+    names = [cause.name for cause in snapshot.causes]
+    causes = f" Cause{'s' if len(names) > 1 else ''}: {some(names, 4)}." if names else ""
+    return Text.assemble(
+        f"The cluster {snapshot.cluster}".strip(), " is ", state_text(snapshot.state), f".{causes}"
+    )
+
+
+def _print_cause(cause: Verdict, snapshot: Snapshot, console: Console, *, in_full: bool) -> None:
+    heading = Text.assemble((cause.name, "bold"), " is ", state_text(cause.state), f" ({cause.reason})")
+    if not in_full:
+        console.print(heading + Text(f": {cause.message}"), overflow="ellipsis", no_wrap=True)
+        return
     rows = {
-        "Wrong": verdict.reason.meaning,
-        "Seen": "\n".join(seen) or verdict.message,
-        "Breaks" if verdict.state is State.UNHEALTHY else "If it fails": verdict.impact,
-        "Try": verdict.advice,
+        "Problem": cause.reason.meaning,
+        "Evidence": "\n".join(_evidence_lines(cause)),
+        "Impact": cause.impact if cause.state is State.UNHEALTHY or cause.breaks else "",
+        "Symptoms": _symptoms(snapshot.symptoms_of(cause)),
     }
-    table = _grid("", "", show_header=False)
-    for label, text in rows.items():
-        if text:
-            table.add_row(Text(label, "dim"), Text(text))
-    return table
+    console.print()
+    console.print(heading)
+    console.print(
+        grid(("", ""), ((Text(f"{label:9}", "dim"), text) for label, text in rows.items() if text), 2)
+    )
+    if cause.advice:  # not wrapped, so that a command in it can be copied
+        console.print(Text.assemble(("  Next step  ", "dim"), cause.advice), soft_wrap=True)
+
+
+def _evidence_lines(verdict: Verdict) -> list[str]:
+    failing = (each for each in verdict.replicas if each.state in (State.UNHEALTHY, State.DEGRADED))
+    lines = [f"{each.name}: {each.message}" for each in failing if each.message not in verdict.message]
+    more = [f"and {len(lines) - MOST_EVIDENCE} more; -v shows all"] if len(lines) > MOST_EVIDENCE else []
+    return [verdict.message, *lines[:MOST_EVIDENCE], *more]
+
+
+def _symptoms(symptoms: Sequence[Verdict]) -> str:
+    by_state = {state: [each.name for each in symptoms if each.state is state] for state in State}
+    words = {State.UNKNOWN: "not visible"}
+    return "; ".join(
+        f"{words.get(state, state)}: {some(names, 8)}" for state, names in by_state.items() if names
+    )
+
+
+def _component_rows(snapshot: Snapshot, verbose: bool) -> Iterator[Sequence[str | Text]]:
+    for verdict in snapshot.components:
+        used = {each.evidence for each in verdict.replicas} | {verdict.details.get("evidence")}
+        best = next((each for each in Evidence if each in used and each is not Evidence.NONE), "-")
+        yield verdict.name, state_text(verdict.state), best, verdict.message
+        for replica in verdict.replicas if verbose else ():
+            yield f"  {replica.name}", state_text(replica.state), replica.evidence, replica.message
+
+
+def _remarks(snapshot: Snapshot, verbose: bool) -> Iterator[tuple[str, str]]:
+    if (nodes := snapshot.nodes) and nodes.troubled:
+        shown = nodes.troubled if verbose else nodes.troubled[:3]
+        yield "Nodes", "; ".join([nodes.message, *(f"{row.name}: {row.message}" for row in shown)])
+    if verbose:
+        for name, counts in snapshot.versions.items():
+            yield f"Version of {name}", ", ".join(f"{version} ({count})" for version, count in counts.items())
+    yield from _not_checked(snapshot.not_checked, verbose)
+    for note in snapshot.notes:
+        yield ("Warning", note.removeprefix("Warning: ")) if note.startswith("Warning: ") else ("Note", note)
+
+
+def _not_checked(skipped: Sequence[NotChecked], verbose: bool) -> Iterator[tuple[str, str]]:
+    """Checks that an outage hides are no news beside the outage."""
+    lacking = [each for each in skipped if verbose or each.reason in (Reason.FORBIDDEN, Reason.NOT_SERVED)]
+    if verbose or len(lacking) <= 2:
+        yield from (("Not checked", f"{each.name}: {each.message}") for each in lacking)
+    else:
+        yield "Not checked", f"{', '.join(each.name for each in lacking)}. -v shows why."
+
+
+def risk_text(risk: Risk) -> str:
+    deadline = f" Deadline: {timestamp(risk.deadline, 'minutes')}." if risk.deadline is not None else ""
+    return f"{risk.subject} ({risk.kind}): {risk.message}{deadline}"
+
+
+def _print_risks(risks: Sequence[Risk], console: Console, *, in_full: bool) -> None:
+    if not risks:
+        return
+    console.print(Text(f"\n{counted(len(risks), 'risk')}, the soonest first:", "bold"))
+    for risk in risks if in_full else risks[:RISKS_IN_OUTAGE]:
+        console.print(Text(f"  {risk_text(risk)}"), soft_wrap=True)
+        if in_full:
+            console.print(Text.assemble(("    Next step  ", "dim"), risk.advice), soft_wrap=True)
+    if not in_full and len(risks) > RISKS_IN_OUTAGE:
+        console.print("  -v shows the rest.")

@@ -1,4 +1,4 @@
-"""TLS, client certificates and passwords on our own port, following their files."""
+"""TLS, client certificates and passwords on the port of kubevitals, following their files."""
 
 import asyncio
 import base64
@@ -30,7 +30,7 @@ def _pems(tls: ServerTls) -> Pems:
 
 
 def _handshake(settings: WebSettings) -> object:
-    """What is fixed once we listen."""
+    """What cannot change while the port is open."""
     tls = settings.tls_server_config
     if tls is None:
         return None
@@ -145,8 +145,6 @@ class WebAuth:
             raise web.HTTPForbidden(text="this client certificate is not allowed\n")
 
     async def _has_password(self, request: web.Request) -> bool:
-        import bcrypt
-
         scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
         try:
             user, colon, password = base64.b64decode(encoded).partition(b":")
@@ -159,19 +157,24 @@ class WebAuth:
         # A stranger's name costs the same time as a user's.
         hashed, password = (known or next(iter(users.values()))).encode(), password[:_BCRYPT_BYTES]
         proof = hashlib.sha256(b":".join((user, hashed, password))).digest()
-        if proof in self._accepted:
-            return True
+        if proof not in self._accepted:
+            await self._verify(password, hashed, proof if known else None)
+        return proof in self._accepted
+
+    async def _verify(self, password: bytes, hashed: bytes, proof: bytes | None) -> None:
+        import bcrypt
+
         if self._waiting >= _MOST_WAITING:
             raise web.HTTPTooManyRequests()
         self._waiting += 1
         try:
             async with self._hashing:  # slow by design, so one at a time and off the loop
-                if proof in self._accepted or (
-                    await asyncio.to_thread(bcrypt.checkpw, password, hashed) and known
-                ):
+                is_right = proof in self._accepted or await asyncio.to_thread(
+                    bcrypt.checkpw, password, hashed
+                )
+                if is_right and proof:
                     self._accepted.add(proof)
         except ValueError:
             log.error("basic_auth_users holds a hash that bcrypt cannot read")
         finally:
             self._waiting -= 1
-        return proof in self._accepted

@@ -1,8 +1,8 @@
 """Carries out what the policy chose. It decides nothing."""
 
 from kubevitals.config.agent import AgentSettings
+from kubevitals.core.reasons import Failure
 from kubevitals.kube.client import Client
-from kubevitals.model.reasons import Failure
 from kubevitals.watchdog.own_node import NodeEditor
 from kubevitals.watchdog.records import Action, Seen, Unit
 
@@ -15,7 +15,7 @@ class Actions:
 
     @property
     def editor(self) -> NodeEditor:
-        assert self._client, "the policy chooses this only with a Node in sight"
+        assert self._client, "the policy chooses this only with a Node in observed"
         return NodeEditor(self._client, self._node)
 
     async def read_unit(self, name: str, now: float) -> Unit:

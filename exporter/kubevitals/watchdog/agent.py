@@ -3,14 +3,16 @@
 import asyncio
 import time
 
-from kubevitals.config.settings import Settings
+from kubevitals.config.agent import AgentSettings
+from kubevitals.core import metrics
+from kubevitals.core.check import ObjectEvent
+from kubevitals.core.history import VerdictHistory
+from kubevitals.core.objects import Query
+from kubevitals.core.settings import Settings
+from kubevitals.core.verdicts import Snapshot
 from kubevitals.kube.client import Client
 from kubevitals.kube.kubeconfig import Access
 from kubevitals.kube.watch import Pace, Watch
-from kubevitals.model import metrics
-from kubevitals.model.objects import Query
-from kubevitals.model.verdicts import Snapshot
-from kubevitals.verdicts.chronicle import Chronicle
 from kubevitals.watchdog.kubelet import KubeletPoller, judge_kubelet
 from kubevitals.watchdog.own_node import OWN_NODE
 from kubevitals.watchdog.records import OwnNode
@@ -24,20 +26,22 @@ class Agent:
         self.snapshot: Snapshot | None = None
         self._settings, self._name = settings, node_name
         self._client = Client(access) if access else None
-        self._watch: Watch[OwnNode] | None = None
-        if self._client:
-            self._watch = Watch(
-                self._client, Query("nodes", fields=f"metadata.name={node_name}"), OWN_NODE, Pace()
-            )
-            self._watch.on_change = self._note_node
+        query = Query(OWN_NODE, fields=f"metadata.name={node_name}")
+        self._watch = Watch(self._client, query, Pace(), self._note_node) if self._client else None
         namespace = settings.namespace or (access.namespace if access else "default")
-        self._repairer = Repairer(settings.agent, self._client, namespace, node_name, self._own_node)
-        self._poller = KubeletPoller(settings.agent)
-        self._chronicle = Chronicle()
+        self._repairer = Repairer(
+            settings.section(AgentSettings), self._client, namespace, node_name, self._own_node
+        )
+        self._poller = KubeletPoller(settings.section(AgentSettings))
+        self._history = VerdictHistory()
         self._started = time.monotonic()
 
+    @property
+    def _own(self) -> AgentSettings:
+        return self._settings.section(AgentSettings)
+
     def reconfigure(self, settings: Settings) -> None:
-        self._settings, self._repairer.settings = settings, settings.agent
+        self._settings, self._repairer.settings = settings, settings.section(AgentSettings)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -54,23 +58,23 @@ class Agent:
             await self._client.close()
 
     def _own_node(self) -> OwnNode | None:
-        return self._watch.items.get(self._name) if self._watch and not self._watch.blindness else None
+        return self._watch.items.get(self._name) if self._watch and not self._watch.problem else None
 
-    def _note_node(self, _: OwnNode | None, own: OwnNode | None, listed: bool) -> None:
-        if own:
-            self._repairer.note_node(own, after_gap=listed)
+    def _note_node(self, event: ObjectEvent) -> None:
+        if event.new:
+            self._repairer.note_node(event.new, after_gap=event.listed)
 
     async def _keep_polling(self) -> None:
         while True:
-            if self._poller.settings != self._settings.agent:
+            if self._poller.settings != self._own:
                 await self._poller.close()
-                self._poller = KubeletPoller(self._settings.agent)
+                self._poller = KubeletPoller(self._own)
             began = time.monotonic()
             problem = await self._poller.poll()
             took = time.monotonic() - began
-            if self._poller.settings == self._settings.agent:
+            if self._poller.settings == self._own:
                 self._repairer.note_poll(problem, took)
-            await asyncio.sleep(max(self._settings.agent.interval - took, 0))
+            await asyncio.sleep(max(self._own.interval - took, 0))
 
     async def _keep_repairing(self) -> None:
         # A pause on the Node must be seen before the first action, if the apiserver is there to tell.
@@ -78,12 +82,12 @@ class Agent:
             await asyncio.sleep(0.1)
         while True:
             await self._repairer.cycle()
-            await asyncio.sleep(self._settings.agent.interval)
+            await asyncio.sleep(self._own.interval)
 
     async def _keep_publishing(self) -> None:
         while True:
             self._publish()
-            await asyncio.sleep(min(TICK_SECONDS, self._settings.agent.interval))
+            await asyncio.sleep(min(TICK_SECONDS, self._own.interval))
 
     def _publish(self) -> None:
         now, watch = time.monotonic(), self._watch
@@ -91,10 +95,11 @@ class Agent:
             self._name,
             self._repairer.streak,
             self._poller.last,
-            has_worked=bool(self._chronicle.worked),
+            has_worked=bool(self._history.worked),
             is_young=now - self._started < self._settings.startup_grace,
         )
-        self._chronicle.record([verdict], time.time())
+        verdict = self._history.with_since(verdict, time.time())
+        self._history.record([verdict], time.time())
         samples = list(self._repairer.samples())
         if watch and watch.confirmed_at is not None:
             samples.append(metrics.WATCH_AGE(round(now - watch.confirmed_at, 3), "nodes"))
@@ -103,13 +108,15 @@ class Agent:
             made_at=now,
             components=(verdict,),
             notes=self._notes(),
-            changes=tuple(self._chronicle.changes),
+            changes=tuple(self._history.changes),
             samples=tuple(samples),
         )
 
     def _notes(self) -> tuple[str, ...]:
         if self._own_node():
             return ()
-        blind = self._watch.blindness if self._watch else None
+        blind = self._watch.problem if self._watch else None
         why = blind.detail if blind else "is --node-name right?" if self._watch else "there is no cluster"
-        return (f"We cannot see the Node {self._name} ({why}), so the only repair possible is a restart.",)
+        return (
+            f"The agent cannot see the Node {self._name} ({why}), so the only repair possible is a restart.",
+        )

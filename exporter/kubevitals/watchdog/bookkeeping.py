@@ -3,25 +3,18 @@
 from msgspec.structs import replace
 
 from kubevitals.config.agent import ActionSettings, AgentSettings
-from kubevitals.model.reasons import Problem, Reason
-from kubevitals.verdicts.toggles import advance
+from kubevitals.core.reasons import Fault, Problem, Reason
+from kubevitals.core.toggles import advance
 from kubevitals.watchdog.records import LEDGER_FORMAT, Action, Ledger, OwnNode, Seen, Streak, Unit
 
-# Failures that a restart might cure. Any other is about credentials or about us.
-_KUBELETS_FAULT = (
-    Reason.REFUSED,
-    Reason.TIMEOUT,
-    Reason.UNREACHABLE,
-    Reason.CONNECTION_LOST,
-    Reason.CHECK_FAILED,
-    Reason.BAD_STATUS,
-    Reason.BAD_REPLY,
-)
 _KEPT_TOGGLES = 1000
 
 
 def is_kubelets_fault(problem: Problem | None) -> bool:
-    return problem is not None and problem.reason in _KUBELETS_FAULT
+    """Whether a restart might fix it. It does not renew a certificate."""
+    if problem is None or problem.reason is Reason.CERTIFICATE_EXPIRED:
+        return False
+    return problem.reason.fault in (Fault.TARGET, Fault.SILENCE)
 
 
 def after_poll(streak: Streak, problem: Problem | None, began: float, now: float) -> Streak:
@@ -150,22 +143,31 @@ def reboot_is_overdue(ledger: Ledger, settings: AgentSettings, now: float) -> bo
 
 
 def with_time(ledger: Ledger, seen: Seen, settings: AgentSettings, now: float) -> Ledger:
-    """Lets go of what has run its course."""
-    reboot, own = settings.reboot, seen.node
-    if ledger.reboot_owed_since is not None and ledger.reboot_accepted_at is None:
-        is_spent = not budget_left(ledger, Action.REBOOT, settings, now)
-        if is_spent or not reboot.enabled or now - ledger.reboot_owed_since > reboot.give_up_after:
-            ledger = _without_reboot(ledger)
-    if ledger.recovered and own and is_well(seen):
+    """Drop expired toggles, abandoned reboots and recoveries that have been dealt with."""
+    own = seen.node
+    if _reboot_is_abandoned(ledger, settings, now):
+        ledger = _without_reboot(ledger)
+    if ledger.recovered and own and is_healthy(seen):
         # A recovery excuses only the cordon that it finds, never a later one.
-        can_lift = settings.uncordon.any_cordon and not (own.being_removed or own.mended_by or own.paused)
+        can_lift = settings.uncordon.any_cordon and not any((own.being_removed, own.repaired_by, own.paused))
         ledger = replace(ledger, recovered=own.cordoned and can_lift)
     return replace(
-        ledger, toggles=tuple(each for each in ledger.toggles if now - each <= reboot.toggle_window)
+        ledger, toggles=tuple(each for each in ledger.toggles if now - each <= settings.reboot.toggle_window)
     )
 
 
-def is_well(seen: Seen) -> bool:
+def _reboot_is_abandoned(ledger: Ledger, settings: AgentSettings, now: float) -> bool:
+    if ledger.reboot_owed_since is None or ledger.reboot_accepted_at is not None:
+        return False
+    is_spent = not budget_left(ledger, Action.REBOOT, settings, now)
+    return (
+        is_spent
+        or not settings.reboot.enabled
+        or now - ledger.reboot_owed_since > settings.reboot.give_up_after
+    )
+
+
+def is_healthy(seen: Seen) -> bool:
     return seen.streak.polled and not seen.streak.problem and bool(seen.node and seen.node.node.ready)
 
 

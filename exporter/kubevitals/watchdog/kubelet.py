@@ -1,25 +1,31 @@
-"""Polls the kubelet, and says how it is."""
+"""Polls the kubelet, and judges it."""
 
 import time
 
 from msgspec.structs import replace
 
 from kubevitals.config.agent import AgentSettings
-from kubevitals.model import metrics
-from kubevitals.model.observations import HealthReply, Observation
-from kubevitals.model.reasons import Failure, Problem, Reason
-from kubevitals.model.states import KUBELET, Evidence, Kind, State
-from kubevitals.model.targets import Tls
-from kubevitals.model.text import clean
-from kubevitals.model.verdicts import ReplicaVerdict, Verdict
+from kubevitals.core.evidence import PENDING, healthy, replica_verdict, unhealthy, unknown
+from kubevitals.core.observations import HealthReply, Observation
+from kubevitals.core.plan import Component
+from kubevitals.core.reasons import Failure, Fault, Problem, Reason
+from kubevitals.core.states import KUBELET, Evidence, Kind, State
+from kubevitals.core.summary import verdict_of
+from kubevitals.core.targets import Tls
+from kubevitals.core.text import clean
+from kubevitals.core.verdicts import Finding, Verdict
+from kubevitals.kube.health import read_health
+from kubevitals.kube.probing import CONNECTION_LIFETIME
 from kubevitals.net.http import Channel, Request
 from kubevitals.net.tls import tls_source
-from kubevitals.probes.base import CONNECTION_LIFETIME
-from kubevitals.probes.health import read_health
-from kubevitals.watchdog.bookkeeping import is_kubelets_fault
+from kubevitals.watchdog.metrics import KUBELET_FAILURES
 from kubevitals.watchdog.records import Streak
 
-_IMPACT = "The node's pods cannot be started, stopped or probed, and it will turn NotReady."
+_KUBELET = Component(
+    name=KUBELET,
+    kind=Kind.NODE,
+    impact="The node's pods cannot be started, stopped or probed, and it will turn NotReady.",
+)
 
 
 class KubeletPoller:
@@ -61,24 +67,26 @@ class KubeletPoller:
 def judge_kubelet(
     node: str, streak: Streak, last: Observation, *, has_worked: bool, is_young: bool
 ) -> Verdict:
-    problem = streak.problem
-    is_broken = is_kubelets_fault(problem) or bool(problem and problem.reason is Reason.CERTIFICATE_EXPIRED)
-    # As everywhere, one failure is confirmed by a second before the state changes.
-    if streak.polled and (problem is None or (has_worked and streak.failures < 2)):
-        state, problem = State.HEALTHY, Problem(Reason.OK, "it answers")
-    elif problem is None or (not has_worked and (is_young or streak.failures < 2)):
-        state, problem = State.STARTING, problem or Problem(Reason.PENDING, "waiting for its first answer")
-    else:
-        state = State.UNHEALTHY if is_broken else State.UNKNOWN
+    finding = _finding(streak, has_worked=has_worked, is_young=is_young)
     checks = last.reply.checks if isinstance(last.reply, HealthReply) else ()
-    can_count = streak.polled and (is_broken or streak.problem is None)
-    return Verdict(
-        name=KUBELET,
-        kind=Kind.NODE,
-        state=state,
-        reason=problem.reason,
-        message=problem.detail,
-        impact=_IMPACT,
-        replicas=(ReplicaVerdict(node, state, problem.reason, Evidence.PROBE, problem.detail, checks),),
-        samples=(metrics.KUBELET_FAILURES(streak.failures, node),) if can_count else (),
+    verdict = verdict_of(
+        _KUBELET, finding, [replace(replica_verdict(node, finding), evidence=Evidence.PROBE, checks=checks)]
     )
+    can_count = streak.polled and (streak.problem is None or _is_broken(streak.problem))
+    return replace(verdict, samples=(KUBELET_FAILURES(streak.failures, node),) if can_count else ())
+
+
+def _finding(streak: Streak, *, has_worked: bool, is_young: bool) -> Finding:
+    problem, is_confirmed = streak.problem, streak.failures >= 2
+    if not streak.polled:
+        return replace(PENDING, state=State.STARTING)
+    # As everywhere, one failure is confirmed by a second before the state changes.
+    if problem is None or (has_worked and not is_confirmed):
+        return healthy(Evidence.PROBE, "it answers")
+    if not has_worked and (is_young or not is_confirmed):
+        return replace(unknown(problem), state=State.STARTING)
+    return unhealthy(problem, Evidence.PROBE) if _is_broken(problem) else unknown(problem)
+
+
+def _is_broken(problem: Problem) -> bool:
+    return problem.reason.fault in (Fault.TARGET, Fault.SILENCE)

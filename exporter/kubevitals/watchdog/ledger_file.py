@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from kubevitals.config.documents import read_limited
-from kubevitals.model import limits
-from kubevitals.model.text import clean
+from kubevitals.core import limits
+from kubevitals.core.text import clean
 from kubevitals.watchdog.records import LEDGER_FORMAT, Ledger
 
 NAME = "ledger.json"

@@ -4,14 +4,13 @@ import socket
 from collections.abc import Callable, Iterable
 
 import msgspec
-from msgspec import field
 
+from kubevitals.core import addresses
+from kubevitals.core.objects import Resource
+from kubevitals.core.reasons import Failure, Reason
+from kubevitals.core.resources import Address, NodeMeta, WireNode, node_record
 from kubevitals.kube.client import Client, decode
 from kubevitals.kube.connection import Rejection
-from kubevitals.kube.resources import Address, NodeStatus, Resource, node_record
-from kubevitals.kube.wire import Meta, Wire
-from kubevitals.model import addresses
-from kubevitals.model.reasons import Failure, Reason
 from kubevitals.watchdog.records import OwnNode
 
 PAUSE = "kubevitals.io/pause-repair"
@@ -24,46 +23,32 @@ _CONTROL_PLANE = {
     "node-role.kubernetes.io/master",
     "node-role.kubernetes.io/etcd",
 }
-_REMOVAL = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
 _KURED = "weave.works/kured-reboot-in-progress"
 
 
-class _Meta(Meta):
-    labels: dict[str, str] = {}
+class _Meta(NodeMeta):
     annotations: dict[str, str] = {}
-    deletion_timestamp: str | None = None
 
 
-class _Taint(Wire):
-    key: str
-
-
-class _Spec(Wire):
-    unschedulable: bool = False
-    taints: list[_Taint] = []
-
-
-class _Node(Wire):
+class _Node(WireNode):
     metadata: _Meta
-    spec: _Spec = field(default_factory=_Spec)
-    status: NodeStatus = field(default_factory=NodeStatus)
 
 
 def _own_node(wire: _Node) -> OwnNode:
     meta, taints = wire.metadata, {taint.key for taint in wire.spec.taints}
     by_medik8s = any(key.partition("/")[0].endswith("medik8s.io") for key in taints)
     return OwnNode(
-        node=node_record(meta, wire.status),
+        node=node_record(wire),
         cordoned=wire.spec.unschedulable,
         cordoned_in_boot=meta.annotations.get(CORDON_MARK, ""),
         paused=meta.annotations.get(PAUSE, "false").strip().lower() != "false",
         control_plane=bool(_CONTROL_PLANE & meta.labels.keys()),
-        being_removed=bool(_REMOVAL & taints or meta.deletion_timestamp),
-        mended_by="kured" if _KURED in meta.annotations else "medik8s" if by_medik8s else "",
+        being_removed=wire.is_being_removed,
+        repaired_by="kured" if _KURED in meta.annotations else "medik8s" if by_medik8s else "",
     )
 
 
-OWN_NODE = Resource("/api/v1", _Node, _own_node)
+OWN_NODE = Resource("nodes", "/api/v1", _Node, _own_node)
 Patch = dict[str, dict[str, object]]
 
 

@@ -4,9 +4,9 @@ from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
-from kubevitals.model.objects import Node
-from kubevitals.model.reasons import Problem
-from kubevitals.verdicts.toggles import Readiness
+from kubevitals.core.objects import Node
+from kubevitals.core.reasons import Problem
+from kubevitals.core.toggles import Readiness
 
 LEDGER_FORMAT = 1
 
@@ -87,10 +87,10 @@ class OwnNode(Struct, frozen=True, kw_only=True):
     paused: bool = False
     control_plane: bool = False
     being_removed: bool = False
-    mended_by: str = ""  # another remedy at work
+    repaired_by: str = ""  # another remedy at work
 
 
-class Clearance(Struct, frozen=True):
+class RebootPermission(Struct, frozen=True):
     """Whether the cluster allows a reboot. If it does, we hold the Lease."""
 
     at: float
@@ -109,14 +109,14 @@ class Seen(Struct, frozen=True, kw_only=True):
     ledger_fault: str = ""
     # Costly to learn, so they are fetched only when the policy asks.
     unit: Unit | None = None
-    clearance: Clearance | None = None
+    permission: RebootPermission | None = None
 
 
-class Errand(Enum):
+class Housekeeping(Enum):
     """Work that is no repair, and costs no budget."""
 
     READ_UNIT = auto()
-    SEEK_CLEARANCE = auto()
+    ASK_PERMISSION = auto()
     RELEASE_LEASE = auto()
     DROP_CORDON_MARK = auto()
 
@@ -128,6 +128,6 @@ class Withheld(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True):
-    step: Action | Errand | None = None
+    step: Action | Housekeeping | None = None
     finding: str = ""
     withheld: tuple[Withheld, ...] = ()

@@ -6,12 +6,12 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Iterator
 
+from kubevitals.core.metrics import Sample
+from kubevitals.core.reasons import Failure
+from kubevitals.core.text import timestamp
 from kubevitals.kube.client import Client
 from kubevitals.kube.connection import Rejection
-from kubevitals.model import metrics
-from kubevitals.model.metrics import Sample
-from kubevitals.model.reasons import Failure
-from kubevitals.model.text import timestamp
+from kubevitals.watchdog.metrics import REPAIRS
 from kubevitals.watchdog.records import Action, Outcome, Withheld
 
 log = logging.getLogger(__name__)
@@ -82,4 +82,4 @@ class Reporter:
     def samples(self) -> Iterator[Sample]:
         for action in Action:
             for outcome in Outcome:
-                yield metrics.REPAIRS(self._counts[action, outcome], self._node, action, outcome)
+                yield REPAIRS(self._counts[action, outcome], self._node, action, outcome)

@@ -10,7 +10,7 @@ from dbus_fast import BusType, Message, MessageType
 from dbus_fast.aio import MessageBus
 from dbus_fast.errors import AuthError, DBusError, InvalidAddressError
 
-from kubevitals.model.text import clean
+from kubevitals.core.text import clean
 from kubevitals.watchdog.records import Unit
 
 CALL_SECONDS = 10

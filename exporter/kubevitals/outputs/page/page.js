@@ -1,44 +1,40 @@
 "use strict";
 
-const REFRESH_MS = 2000;
-const STALE_MS = 8000;
 const MOST_REPLICAS = 50;
-const MARKS = { unhealthy: "✖", degraded: "▲", unknown: "?", starting: "…", healthy: "✔" };
-const WORST_FIRST = Object.keys(MARKS);
-
 const chosen = new Map(); // components that the reader opened or closed
-const drawn = new Map(); // what each section last showed
-let answeredAt = null;
-let failure = "";
-
-// Strings become text nodes, so nothing from the cluster is ever read as markup.
-function make(tag, className, ...children) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...children.filter(Boolean));
-  return element;
-}
-
-const text = (content, className = "") => make("span", className, content);
-const state = (name) => text(`${MARKS[name]} ${name}`, `state ${name}`);
 const worstFirst = (items) => [...items].sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
 
-// A section that has not changed is left alone, so that selections and focus survive.
-function draw(id, data, build) {
-  const key = JSON.stringify(data);
-  if (drawn.get(id) !== key) {
-    drawn.set(id, key);
-    document.getElementById(id).replaceChildren(...build(data).filter(Boolean));
-  }
+function cause(each) {
+  return make(
+    "div",
+    "cause",
+    make("p", "", "Cause: ", text(each.name, "name"), `: ${each.message}`),
+    each.symptoms.length && make("p", "faint", `Symptoms: ${each.symptoms.join(", ")}`),
+  );
 }
 
-function verdict({ overall, subject, culprits, notes }) {
+function verdict({ overall, subject, causes, notes }) {
   document.getElementById("verdict").className = overall;
   return [
     make("h1", "", `The ${subject} is `, state(overall)),
-    ...culprits.map((each) => make("p", "", text(each.name, "name"), `: ${each.message}`)),
-    ...notes.map((note) => make("p", "faint", `Note: ${note}`)),
+    ...causes.map(cause),
+    ...notes.map((note) => (note.startsWith("Warning") ? make("p", "", note) : make("p", "faint", `Note: ${note}`))),
   ];
+}
+
+function risks(list) {
+  const row = (each) => make(
+    "div",
+    "row pair",
+    make("div", "", text(each.subject, "name"), make("div", "faint", each.kind)),
+    make("div", "", each.message, each.deadline && ` Deadline: ${when(each.deadline)}.`, make("div", "faint", `Next step: ${each.advice}`)),
+  );
+  return list.length ? [make("h2", "", "Risks"), ...list.map(row)] : [];
+}
+
+function notChecked(list) {
+  const row = (each) => make("div", "row pair", text(each.name, "name"), text(each.message));
+  return list.length ? [make("h2", "", "Not checked"), ...list.map(row)] : [];
 }
 
 function replica(each) {
@@ -47,7 +43,13 @@ function replica(each) {
 }
 
 function component(each) {
-  const facts = { Reason: each.reason !== "ok" && each.reason, Breaks: each.impact, Try: each.advice };
+  const facts = {
+    Reason: each.reason !== "ok" && each.reason,
+    "Caused by": each.caused_by,
+    Since: each.since && when(each.since),
+    Impact: each.impact,
+    "Next step": !each.caused_by && each.advice,
+  };
   const known = Object.entries(facts).filter(([, value]) => value);
   const hidden = each.replicas.length - MOST_REPLICAS;
   const summary = make("summary", "", text(each.name, "name"), state(each.state), text(each.message));
@@ -57,10 +59,9 @@ function component(each) {
     known.length && make("dl", "", ...known.flatMap(([key, value]) => [make("dt", "", key), make("dd", "", value)])),
     ...worstFirst(each.replicas).slice(0, MOST_REPLICAS).map(replica),
     hidden > 0 && make("p", "faint", `and ${hidden} more`),
-    !each.replicas.length && make("p", "faint", "Its replicas cannot be seen from here."),
   );
   const details = make("details", "", summary, particulars);
-  details.open = chosen.get(each.name) ?? each.state !== "healthy";
+  details.open = chosen.get(each.name) ?? (each.state !== "healthy" && !each.caused_by);
   summary.addEventListener("click", () => chosen.set(each.name, !details.open));
   return details;
 }
@@ -78,7 +79,7 @@ function nodes(report) {
     make("h2", "", `Nodes: ${report.message}`),
     ...report.troubled.map((each) => make("div", "row pair", text(each.name, "name"), text(each.message))),
     hidden > 0 && make("p", "faint", `and ${hidden} more`),
-    report.troubled_count === 0 && make("div", "row faint", "No node is in trouble."),
+    report.troubled_count === 0 && make("div", "row faint", "No node has a problem."),
   ];
 }
 
@@ -86,7 +87,7 @@ function changes(list) {
   const row = (each) => make(
     "div",
     "row change",
-    text(new Date(each.time).toLocaleString(), "faint"),
+    text(when(each.time), "faint"),
     text(each.component),
     state(each.state),
     text(`was ${each.previous}; ${each.reason === "ok" ? "" : `${each.reason}: `}${each.message}`),
@@ -96,48 +97,21 @@ function changes(list) {
 
 function show(status) {
   const all = status.components;
-  const culprits = worstFirst(all.filter((each) => each.state !== "healthy"));
-  const subject = all.length && all.every((each) => each.kind === "node") ? "kubelet" : "control plane";
+  const causes = status.causes.map((name) => ({
+    name,
+    message: all.find((each) => each.name === name).message,
+    symptoms: all.filter((each) => each.caused_by === name).map((each) => each.name),
+  }));
+  const isAgent = all.length && all.every((each) => each.kind === "node");
+  const subject = isAgent ? "kubelet" : `cluster ${status.cluster}`.trim();
   document.title = `${MARKS[status.state]} ${status.state} · kubevitals`;
-  draw("verdict", { overall: status.state, subject, culprits, notes: status.notes }, verdict);
+  draw("verdict", { overall: status.state, subject, causes, notes: status.notes }, verdict);
+  draw("risks", status.risks, risks);
   draw("components", all, (list) => [make("h2", "", "Components"), ...list.map(component)]);
+  draw("not-checked", status.not_checked, notChecked);
   draw("stores", all.filter((each) => each.resources), stores);
   draw("nodes", status.nodes ?? null, nodes);
   draw("changes", status.changes, changes);
-  document.getElementById("updated").textContent = `as of ${new Date(status.time).toLocaleTimeString()}`;
 }
 
-function showStaleness() {
-  const age = answeredAt === null ? null : Date.now() - answeredAt;
-  const stale = age === null ? Boolean(failure) : age > STALE_MS;
-  const banner = document.getElementById("stale");
-  banner.hidden = !stale;
-  document.body.classList.toggle("is-stale", stale);
-  if (stale) {
-    const since = age === null ? "No data yet" : `Stale: this is how things stood at ${new Date(answeredAt).toLocaleTimeString()}`;
-    const message = `${since}. ${failure || "Asking again…"}`;
-    if (banner.textContent !== message) banner.textContent = message;
-    document.title = "stale · kubevitals";
-  }
-}
-
-async function refresh() {
-  try {
-    // Built from the path alone: fetch refuses a URL that carries the reader's password.
-    const url = new URL("api/status", location.origin + location.pathname);
-    const reply = await fetch(url, { signal: AbortSignal.timeout(STALE_MS) });
-    if (reply.ok) {
-      show(await reply.json());
-      [answeredAt, failure] = [Date.now(), ""];
-    } else {
-      failure = `kubevitals says: ${(await reply.text()).slice(0, 200)}`;
-    }
-  } catch {
-    failure = "kubevitals does not answer.";
-  }
-  showStaleness();
-  setTimeout(refresh, REFRESH_MS);
-}
-
-setInterval(showStaleness, 1000);
-refresh();
+refresh("api/status", show);

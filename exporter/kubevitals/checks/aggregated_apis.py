@@ -1,0 +1,126 @@
+"""APIServices that another server provides, as the apiserver's own availability check sees them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from kubevitals.checks.shared.expiry import expiry_risks, longest_lived
+from kubevitals.core.certificates import Certificate, read_certificates
+from kubevitals.core.check import CLUSTER_WIDE, FOLLOW, Check, Right
+from kubevitals.core.context import RuleContext
+from kubevitals.core.evidence import degraded, healthy, replica_verdict, unhealthy, unknown
+from kubevitals.core.facts import Facts
+from kubevitals.core.objects import Query, Resource
+from kubevitals.core.plan import Component, Plan, Replica
+from kubevitals.core.reasons import Problem, ReasonCode
+from kubevitals.core.states import Capability, Evidence, State
+from kubevitals.core.summary import in_state, names_of, verdict_of
+from kubevitals.core.text import clean
+from kubevitals.core.verdicts import Finding, Result, Verdict
+from kubevitals.core.wire import Condition, Meta, Wire, find_condition
+
+
+class AggregationReason(ReasonCode):
+    API_UNAVAILABLE = (
+        "api_unavailable",
+        "An aggregated API is unavailable.",
+        "Fix the server behind the APIService. If it was uninstalled, delete the APIService.",
+    )
+
+
+class _Service(Wire):
+    namespace: str = ""
+    name: str = ""
+
+
+class _Spec(Wire):
+    service: _Service | None = None
+    ca_bundle: bytes = b""
+
+
+class _Status(Wire):
+    conditions: list[Condition] | None = None
+
+
+class _ApiService(Wire):
+    metadata: Meta
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+class ApiService(Struct, frozen=True):
+    service: str
+    available: bool
+    reason: str
+    ca: Certificate | None
+
+
+def _api_service(wire: _ApiService) -> ApiService | None:
+    service, condition = wire.spec.service, find_condition(wire.status.conditions, "Available")
+    if service is None:
+        return None
+    ca = longest_lived(read_certificates(wire.spec.ca_bundle))
+    return ApiService(
+        f"{service.namespace}/{service.name}", condition.status != "False", clean(condition.reason, 100), ca
+    )
+
+
+API_SERVICES = Query(Resource("apiservices", "/apis/apiregistration.k8s.io/v1", _ApiService, _api_service))
+
+
+class AggregatedApisCheck(Check):
+    name = "aggregated-apis"
+    reasons = tuple(AggregationReason)
+    rights = (
+        Right(CLUSTER_WIDE, FOLLOW, ("apiservices.apiregistration.k8s.io",), "Which APIs are installed."),
+    )
+
+    def watches(self, facts: Facts) -> Iterable[Query]:
+        return (API_SERVICES,)
+
+    def discover(self, facts: Facts, earlier: Plan) -> Iterable[Component]:
+        impact = "Deleting a namespace hangs, and clients of that API fail. For metrics, autoscaling stops."
+        replicas = tuple(Replica(name=name) for name in sorted(facts.watch(API_SERVICES).items))
+        return (Component(name=self.name, impact=impact, replicas=replicas),)
+
+    def judge(self, component: Component, context: RuleContext) -> Iterator[Result]:
+        items = context.facts.watch(API_SERVICES).items
+        apis = {replica.name: items[replica.name] for replica in component.replicas if replica.name in items}
+        if skipped := context.not_checked(self.name, API_SERVICES):
+            yield skipped
+        elif apis:
+            problem = context.stale(API_SERVICES)
+            yield verdict_of(component, unknown(problem)) if problem else _verdict(component, apis)
+        for name, api in apis.items():
+            advice = f"Renew that server's CA, and update the bundle: `kubectl edit apiservice {name}`."
+            yield from expiry_risks(f"caBundle of apiservice/{name}", api.ca, advice, context.facts)
+
+
+def _finding(api: ApiService) -> Finding:
+    if api.available:
+        return healthy(Evidence.APISERVER, "it is available")
+    return unhealthy(
+        Problem(AggregationReason.API_UNAVAILABLE, f"{api.reason}, at the Service {api.service}"),
+        Evidence.APISERVER,
+    )
+
+
+def _verdict(component: Component, apis: Mapping[str, ApiService]) -> Verdict:
+    replicas = [replica_verdict(name, _finding(api)) for name, api in apis.items()]
+    down = in_state(replicas, State.UNHEALTHY)
+    if not down:
+        return verdict_of(
+            component, healthy(Evidence.APISERVER, f"{len(apis)} of {len(apis)} available"), replicas
+        )
+    advice = (
+        f"Run `kubectl describe apiservice {down[0].name}`, and fix its server. "
+        f"If that was uninstalled: `kubectl delete apiservice {down[0].name}`."
+    )
+    problem = Problem(
+        AggregationReason.API_UNAVAILABLE, f"unavailable: {names_of(down)}; namespace deletion hangs", advice
+    )
+    # With any other reason the apiserver has not tried to call it, so the tunnel cannot be the cause.
+    was_called = all(apis[replica.name].reason == "FailedDiscoveryCheck" for replica in down)
+    needs = (Capability.READY_NODES, Capability.SERVICE_TRAFFIC if was_called else Capability.POD_CREATION)
+    return replace(verdict_of(component, degraded(problem, Evidence.APISERVER), replicas), needs=needs)

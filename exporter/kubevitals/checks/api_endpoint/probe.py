@@ -1,0 +1,41 @@
+"""Makes new connections to an address, because a load balancer chooses its backend for each connection."""
+
+from functools import partial
+
+from kubevitals.checks.api_endpoint.discovery import AddressTarget
+from kubevitals.core.observations import Observation, Reply
+from kubevitals.kube.connection import Connection, Rejection, status_of
+from kubevitals.kube.probing import ProbeContext, repeat
+
+FIRST_CONNECTIONS = 4
+BURST = 12  # after a failure, to measure the share that fails
+
+
+class AddressProbe:
+    def __init__(self, target: AddressTarget, context: ProbeContext) -> None:
+        assert context.access
+        self._access, self._server = context.access, target.server
+        self._count, self._is_suspect = FIRST_CONNECTIONS, False
+
+    async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
+        together = self._is_suspect
+        seen = await repeat(
+            partial(self._ask, timeout), BURST if together else self._count, together=together
+        )
+        assert seen.tally
+        self._count, self._is_suspect = 1, seen.tally.failed > 0 and not (after_failure and seen.problem)
+        return seen
+
+    async def _ask(self, timeout: float) -> Observation:
+        connection = Connection(self._access, self._server)
+        try:
+            response = await connection.fetch("/version", timeout, with_token=False)
+        finally:
+            await connection.close()
+        # Any answer from an apiserver shows that the address leads to one. A bare 5xx is the balancer's.
+        if response.status >= 500 and not status_of(response):
+            raise Rejection(response)
+        return Observation(reply=Reply())
+
+    async def close(self) -> None:
+        """Each request has its own connection."""

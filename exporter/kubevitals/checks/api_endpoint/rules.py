@@ -1,0 +1,99 @@
+"""Judges each address, while an apiserver is known to answer."""
+
+from msgspec.structs import replace
+
+from kubevitals.checks.api_endpoint.discovery import KUBECONFIG, SERVICE
+from kubevitals.core import addresses
+from kubevitals.core.context import NEVER, RuleContext
+from kubevitals.core.evidence import (
+    PENDING,
+    allow_for_startup,
+    degraded,
+    healthy,
+    intermittent,
+    most_useful,
+    replica_verdict,
+    unhealthy,
+    unknown,
+)
+from kubevitals.core.facts import Facts
+from kubevitals.core.observations import ProbeStatus
+from kubevitals.core.plan import Component, Replica
+from kubevitals.core.reasons import Fault, Problem, Reason
+from kubevitals.core.states import APISERVER, Capability, Evidence, State
+from kubevitals.core.summary import in_state, names_of, verdict_of
+from kubevitals.core.targets import ApiserverTarget
+from kubevitals.core.verdicts import Finding, Verdict
+
+_ADVICE = {SERVICE: "Check kube-proxy, or what replaces it, on the node of kubevitals."}
+_BALANCER = "Check the load balancer, its list of backends, and its DNS name."
+
+
+def judge_addresses(component: Component, context: RuleContext) -> Verdict:
+    facts = context.facts
+    replicas = [
+        replica_verdict(replica.name, _judge_address(replica, context)) for replica in component.replicas
+    ]
+    worst = min(
+        (each for each in replicas if each.state.is_known), key=lambda each: each.state.rank, default=None
+    )
+    if worst is None:
+        doubt = most_useful([unknown(Problem(each.reason, each.message)) for each in replicas] or [PENDING])
+        return verdict_of(
+            component,
+            allow_for_startup(doubt, facts, worked=facts.has_worked(component.name), young=False),
+            replicas,
+        )
+    if worst.state is State.HEALTHY:
+        working = names_of(in_state(replicas, State.HEALTHY))
+        return verdict_of(component, healthy(Evidence.PROBE, f"these addresses work: {working}"), replicas)
+    advice = _ADVICE.get(worst.name, _BALANCER)
+    verdict = verdict_of(
+        component,
+        Finding(worst.state, worst.reason, Evidence.PROBE, f"{worst.name}: {worst.message}", advice),
+        replicas,
+    )
+    # A balancer that still sends clients to a dead apiserver fails only some of them.
+    return replace(verdict, needs=(Capability.EVERY_APISERVER,) if worst.state is State.DEGRADED else ())
+
+
+def _judge_address(replica: Replica, context: RuleContext) -> Finding:
+    facts = context.facts
+    if (status := facts.status(replica.target)) is None:
+        return PENDING
+    if (problem := status.problem) is None:
+        failing = intermittent(status, facts, "connections")
+        return (
+            degraded(failing, Evidence.PROBE)
+            if failing
+            else healthy(Evidence.PROBE, "it leads to an apiserver")
+        )
+    if problem.reason.fault is Fault.KUBEVITALS:
+        return unknown(problem)
+    if not _an_apiserver_answers_since(status, facts):
+        return unknown(Problem(Reason.STALE, "not visible while no apiserver answers"))
+    if status.ever_answered and not _is_one_apiservers_own(replica, facts):
+        return unhealthy(problem, Evidence.PROBE)
+    if status.ever_answered or (problem.reason.fault is Fault.TARGET and replica.name != SERVICE):
+        return degraded(problem, Evidence.PROBE)
+    return unknown(Problem(Reason.OUT_OF_REACH, f"kubevitals cannot reach it from here ({problem.detail})"))
+
+
+def _an_apiserver_answers_since(failing: ProbeStatus, facts: Facts) -> bool:
+    apiservers = facts.plan.get(APISERVER)
+    since = NEVER if facts.one_shot else failing.failing_since or NEVER
+    return any(
+        not status.problem and status.at > since
+        for status in facts.statuses(apiservers.targets() if apiservers else ())
+    )
+
+
+def _is_one_apiservers_own(replica: Replica, facts: Facts) -> bool:
+    """A kubeconfig on a control-plane host names the apiserver there. Its loss is that replica's."""
+    own = addresses.label(facts.setup.server or "")
+    servers = (
+        each.target.server
+        for each in facts.plan.replicas_of(APISERVER)
+        if isinstance(each.target, ApiserverTarget)
+    )
+    return replica.name == KUBECONFIG and own in (addresses.label(server) for server in servers if server)

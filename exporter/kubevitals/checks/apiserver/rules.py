@@ -1,0 +1,134 @@
+"""Judges the apiservers, and does not blame them for what they depend on."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from kubevitals.checks.apiserver.model import Apiservers
+from kubevitals.core.context import NEVER, RuleContext
+from kubevitals.core.evidence import (
+    any_has_answered,
+    by_pod,
+    by_probe,
+    conclude,
+    first_conclusive,
+    healthy,
+    unhealthy,
+    unknown,
+)
+from kubevitals.core.facts import Facts, ObservedLease
+from kubevitals.core.leases import IDENTITY_SILENCE, Renewal, renewal, same_host
+from kubevitals.core.observations import HealthReply
+from kubevitals.core.plan import Replica
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.resources import SYSTEM_LEASES
+from kubevitals.core.states import SSH_CHECK, Capability, Evidence, Need, State
+from kubevitals.core.summary import lost_hosts, sum_up, verdict_of
+from kubevitals.core.verdicts import Finding, ReplicaVerdict, Verdict
+
+_STORE_TROUBLE = (Reason.STORE_DOWN, Reason.INTERMITTENT)
+
+
+def judge_apiservers(component: Apiservers, context: RuleContext) -> Verdict:
+    facts = context.facts
+    peers_answer = any_has_answered(component.replicas, facts)
+    *replicas, endpoint = (
+        conclude(component.name, replica, _judge_replica(replica, context, peers_answer), facts)
+        for replica in (*component.replicas, component.kubeconfig_endpoint)
+    )
+    # The kubeconfig's address is one of them, or a load balancer: it counts only if none of them works.
+    if not replicas or (endpoint.state.works and not any(replica.state.works for replica in replicas)):
+        replicas = [*(replica for replica in replicas if replica.name != endpoint.name), endpoint]
+    finding = sum_up(replicas, worked=facts.has_worked(component.name))
+    if finding.state is State.UNKNOWN:
+        finding = _by_total_silence(component, context) or _by_endpoint(endpoint, replicas) or finding
+    return _with_dependencies(verdict_of(component, _by_login(finding, facts), replicas))
+
+
+def _with_dependencies(verdict: Verdict) -> Verdict:
+    """A degraded apiserver needs more of etcd than a dead one, and takes less from others."""
+    if verdict.state is not State.DEGRADED:
+        return verdict
+    needs = [Capability.STORAGE]
+    if any(replica.reason in _STORE_TROUBLE for replica in verdict.replicas):
+        needs.append(Capability.RELIABLE_STORAGE)
+    breaks: list[Need] = [*lost_hosts(verdict.replicas), Capability.EVERY_APISERVER]
+    if all(replica.state is not State.HEALTHY for replica in verdict.replicas):
+        breaks.append(Capability.API)
+    return replace(verdict, needs=tuple(needs), breaks=tuple(breaks))
+
+
+def _by_total_silence(component: Apiservers, context: RuleContext) -> Finding | None:
+    """When nothing answers at all, that is one finding. `check` cannot tell it from a wrong network."""
+    facts = context.facts
+    statuses = facts.statuses(component.targets())
+    problem = statuses[-1].problem if statuses else None
+    if problem is None or not all(status.is_silent for status in statuses):
+        return None
+    answered = facts.has_worked(component.name) or any(status.ever_answered for status in statuses)
+    if problem.reason is not Reason.UNREACHABLE:
+        return unhealthy(problem, Evidence.PROBE) if answered else None
+    detail = f"no apiserver answers ({problem.detail}); the fault may be in the network of kubevitals itself"
+    silence = Problem(Reason.UNREACHABLE, detail)
+    is_overdue = not facts.one_shot and facts.now - facts.started >= facts.settings.startup_grace
+    return unhealthy(silence, Evidence.PROBE) if answered or is_overdue else unknown(silence)
+
+
+def _by_endpoint(endpoint: ReplicaVerdict, replicas: Sequence[ReplicaVerdict]) -> Finding | None:
+    """The replicas cannot be seen, so the kubeconfig's address speaks for them."""
+    if endpoint.state is not State.UNHEALTHY or any(replica.reason is Reason.PENDING for replica in replicas):
+        return None
+    return Finding(endpoint.state, endpoint.reason, endpoint.evidence, endpoint.message)
+
+
+def _by_login(finding: Finding, facts: Facts) -> Finding:
+    """/readyz answers strangers too. Failed credentials hide everything else, for that one reason."""
+    problem = facts.watch(SYSTEM_LEASES).problem
+    if problem and problem.reason is Reason.UNAUTHORIZED and finding.state in (State.HEALTHY, State.UNKNOWN):
+        return unknown(Problem(Reason.UNAUTHORIZED, "it rejects the credentials of kubevitals (HTTP 401)"))
+    return finding
+
+
+def _judge_replica(replica: Replica, context: RuleContext, peers_answer: bool) -> Finding:
+    facts = context.facts
+    identity = _identity_lease(replica, context)
+    worked_at = identity.seen_at if identity and identity.changed else NEVER
+    probed = by_probe(
+        replica, facts.status(replica.target), context, peers_answer=peers_answer, worked_at=worked_at
+    )
+    reply = facts.reply(replica.target, HealthReply)
+    if reply and probed.reason in (Reason.CHECK_FAILED, Reason.STORE_DOWN):
+        return _by_failed_checks(reply, probed)
+    return first_conclusive(
+        [probed, _by_identity(identity, facts) if identity else None, by_pod(replica, context)]
+    )
+
+
+def _by_failed_checks(reply: HealthReply, probed: Finding) -> Finding:
+    """etcd and the tunnel are components of their own."""
+    own = [name for name in reply.failed if name != SSH_CHECK]
+    if probed.reason is Reason.CHECK_FAILED and not own:
+        return healthy(Evidence.PROBE, f"it answers, and fails only its {SSH_CHECK}")
+    if all(name.startswith("etcd") for name in own):
+        return replace(probed, state=State.DEGRADED, reason=Reason.STORE_DOWN)
+    return replace(probed, state=State.UNHEALTHY, evidence=Evidence.PROBE)
+
+
+def _identity_lease(replica: Replica, context: RuleContext) -> ObservedLease | None:
+    if context.objects_frozen:
+        return None
+    leases = context.facts.leases.get(SYSTEM_LEASES, {}).values()
+    own = (each for each in leases if same_host(each.lease.apiserver_host, replica.node or replica.name))
+    return next(own, None)
+
+
+def _by_identity(identity: ObservedLease, facts: Facts) -> Finding | None:
+    state = renewal(identity, facts.watch(SYSTEM_LEASES), facts, IDENTITY_SILENCE)
+    # `check` cannot wait for a renewal this slow, and another host's stamp is too weak as evidence.
+    if facts.one_shot and not identity.changed:
+        return None
+    if state is Renewal.STOPPED:
+        return unhealthy(
+            Problem(Reason.LEASE_STOPPED, "it no longer renews its identity Lease"), Evidence.LEASE
+        )
+    return healthy(Evidence.LEASE, "it renews its identity Lease") if state is Renewal.RENEWING else None

@@ -1,0 +1,121 @@
+"""Whether a store serves reads, by the best evidence there is."""
+
+from collections.abc import Sequence
+
+from kubevitals.checks.etcd.member_rules import SAME_MOMENT, replies, status_of_member, voters
+from kubevitals.checks.etcd.model import EtcdReason, Store
+from kubevitals.core.context import NEVER, RuleContext, as_staleness
+from kubevitals.core.evidence import PENDING, healthy, most_useful, unhealthy, unknown
+from kubevitals.core.observations import HealthReply, ProbeStatus
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.states import Capability, Evidence, State
+from kubevitals.core.verdicts import Finding, ReplicaVerdict
+
+_MEMBER_GONE = (Reason.REFUSED, Reason.TIMEOUT, Reason.UNREACHABLE, EtcdReason.NO_QUORUM)
+
+
+class Availability:
+    def __init__(self, store: Store, members: Sequence[ReplicaVerdict], context: RuleContext) -> None:
+        self._store, self._context, self._facts = store, context, context.facts
+        self._voters = voters(store, members)
+        self._reads = self._facts.statuses(store.reads)
+        self._lost_at = self._majority_lost_at()
+        self.failed_reads = [
+            each for each in self._reads if each.problem and each.problem.reason is EtcdReason.READ_FAILED
+        ]
+
+    def finding(self) -> Finding:
+        store, facts = self._store, self._facts
+        if store.endpoints and not facts.statuses(store.endpoints):
+            return PENDING  # a read would pass under an alarm that has not been seen yet
+        return (
+            self._by_success()
+            or self._by_lost_quorum()
+            or self._by_failed_reads()
+            or self._by_checks()
+            or self._by_members()
+        )
+
+    def is_proven_directly(self) -> bool:
+        """A member has served a linearizable read, and not only before the failures began."""
+        failing = max((status.failing_since or 0 for status in self.failed_reads), default=NEVER)
+        since = self._lost_at if self._facts.one_shot else max(self._lost_at, failing - SAME_MOMENT)
+        return any(reply.quorum and status.at > since for status, reply in replies(self._store, self._facts))
+
+    def _by_success(self) -> Finding | None:
+        if self.is_proven_directly():
+            return healthy(Evidence.PROBE, "")
+        if any(not status.problem and status.at > self._lost_at for status in self._reads):
+            return healthy(Evidence.APISERVER, "reads through the apiserver succeed")
+        return None
+
+    def _by_lost_quorum(self) -> Finding | None:
+        # Members that have never answered may be behind a firewall, so then the reads go first.
+        is_too_soon = self._lost_at == NEVER and self._awaits_reads()
+        seen_directly = any(member.evidence is Evidence.PROBE for member in self._down())
+        if self._majority_is_down() and seen_directly and not is_too_soon:
+            return unhealthy(Problem(EtcdReason.NO_QUORUM, "it has no quorum"), Evidence.PROBE)
+        return None
+
+    def _by_failed_reads(self) -> Finding | None:
+        if self._awaits_reads():
+            return PENDING
+        problem = self.failed_reads[0].problem if self.failed_reads else None
+        if problem and self._store.assumed and self._context.is_broken(Capability.STORAGE):
+            return unknown(Problem(Reason.STORE_DOWN, "Events may be in the store that is down"))
+        return unhealthy(problem, Evidence.APISERVER) if problem else None
+
+    def _by_checks(self) -> Finding | None:
+        """The apiservers' own checks of the store, for when kubevitals may not read."""
+        results = {}
+        for apiserver, check in self._store.checks:
+            if reply := self._facts.reply(apiserver, HealthReply):
+                results[dict(reply.checks).get(check)] = check
+        if True in results:
+            return healthy(Evidence.APISERVER, f"the apiserver's check {results[True]} passes")
+        if False in results:
+            return unhealthy(
+                Problem(EtcdReason.READ_FAILED, f"the apiserver's check {results[False]} fails"),
+                Evidence.APISERVER,
+            )
+        return None if all(self._facts.status(apiserver) for apiserver, _ in self._store.checks) else PENDING
+
+    def _by_members(self) -> Finding:
+        working = [member for member in self._voters if member.state.works]
+        if self._majority_is_down():
+            return unhealthy(Problem(EtcdReason.NO_QUORUM, "it has no quorum"), Evidence.POD)
+        if len(working) * 2 > len(self._voters):
+            return healthy(working[0].evidence, "no read proves its quorum")
+        doubts = [
+            unknown(Problem(each.reason, each.message)) for each in self._voters if not each.state.works
+        ]
+        return most_useful(
+            [*doubts, *(unknown(as_staleness(each.problem)) for each in self._reads if each.problem)]
+        )
+
+    def _awaits_reads(self) -> bool:
+        return len(self._reads) < len(self._store.reads)
+
+    def _down(self) -> list[ReplicaVerdict]:
+        states = (State.UNHEALTHY, State.STARTING)
+        return [each for each in self._voters if each.state in states and each.reason is not Reason.PENDING]
+
+    def _majority_is_down(self) -> bool:
+        return len(self._down()) * 2 >= len(self._voters) > 0
+
+    def _majority_lost_at(self) -> float:
+        """When the last voter needed for quorum stopped answering. A success from before proves nothing."""
+        voting = [
+            status_of_member(each, self._store, self._facts)
+            for each in self._store.replicas
+            if not each.learner
+        ]
+        times = sorted(filter(None, map(_gone_since, voting)))
+        enough = (len(voting) + 1) // 2
+        return times[enough - 1] if 0 < enough <= len(times) else NEVER
+
+
+def _gone_since(status: ProbeStatus | None) -> float | None:
+    if status and status.ever_answered and status.problem and status.problem.reason in _MEMBER_GONE:
+        return status.failing_since
+    return None

@@ -1,0 +1,214 @@
+"""Judges each etcd store by itself."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from kubevitals.checks.etcd.availability import Availability
+from kubevitals.checks.etcd.concerns import apiserver_concerns, by_slowness, credential_warnings
+from kubevitals.checks.etcd.flags import qualified
+from kubevitals.checks.etcd.layouts import override_checks
+from kubevitals.checks.etcd.member_rules import (
+    by_divergence,
+    even_members,
+    judge_members,
+    leader_of,
+    measure,
+    replies,
+    tolerance,
+)
+from kubevitals.checks.etcd.model import (
+    ETCD_ALARM,
+    ETCD_MASKED,
+    ETCD_RESOURCE,
+    ETCD_TOLERANCE,
+    EtcdReason,
+    Store,
+)
+from kubevitals.core.context import RuleContext
+from kubevitals.core.evidence import allow_for_startup, degraded, intermittent, is_young, unhealthy, unknown
+from kubevitals.core.facts import Facts
+from kubevitals.core.leases import Renewal
+from kubevitals.core.metrics import Sample
+from kubevitals.core.reasons import Fault, Problem, Reason
+from kubevitals.core.states import MAIN_STORE, Capability, Evidence, State
+from kubevitals.core.summary import in_state, names_of, verdict_of, with_count
+from kubevitals.core.verdicts import Finding, ReplicaVerdict, Result, Verdict
+
+ALARMS = {"NOSPACE": EtcdReason.NO_SPACE, "CORRUPT": EtcdReason.CORRUPT}
+
+
+def judge_store(store: Store, context: RuleContext) -> Iterator[Result]:
+    facts = context.facts
+    members = judge_members(store, context)
+    availability = Availability(store, members, context)
+    raised = {alarm for _, reply in replies(store, facts) for alarm in reply.alarms}
+    finding = (
+        _by_alarms(raised)
+        or by_divergence(store, facts)
+        or _by_service(store, members, availability, context)
+    )
+    if store.assumed and not _is_shown_to_exist(store, finding, facts):
+        return
+    yield _verdict(store, finding, members, raised, facts)
+    yield from apiserver_concerns(store, finding, availability, facts)
+    yield from credential_warnings(store, facts)
+    yield from even_members(store, facts)
+
+
+def _by_alarms(raised: set[str]) -> Finding | None:
+    """Reads pass under an alarm, while writes fail."""
+    for alarm, reason in ALARMS.items():
+        if alarm in raised:
+            return unhealthy(Problem(reason, f"the {alarm} alarm is raised, so writes fail"), Evidence.PROBE)
+    return None
+
+
+def _by_service(
+    store: Store, members: Sequence[ReplicaVerdict], availability: Availability, context: RuleContext
+) -> Finding:
+    facts = context.facts
+    finding = availability.finding()
+    if finding.state.works:
+        finding = _by_writes(store, context) or _with_weaknesses(finding, store, members, facts)
+    elif finding.state is State.UNKNOWN:
+        finding = _last_failure(store, facts) or finding
+    return _allow_for_startup(finding, store, facts)
+
+
+def _last_failure(store: Store, facts: Facts) -> Finding | None:
+    """Kubelets kill apiservers that have no etcd. etcd stays the cause until it is seen working."""
+    before = facts.previous.get(store.name)
+    if before and before.state is State.UNHEALTHY and before.reason.fault is Fault.TARGET:
+        return unhealthy(
+            Problem(before.reason, "it was down when last seen, and nothing has shown it working since"),
+            Evidence.APISERVER,
+        )
+    return None
+
+
+def _by_writes(store: Store, context: RuleContext) -> Finding | None:
+    if not store.holds_leases or context.is_broken(Capability.LEASE_WRITES):
+        return None
+    if context.lease_writes is Renewal.STOPPED:
+        return unhealthy(
+            Problem(Reason.WRITES_STALLED, "reads work, but every Lease has stopped"), Evidence.LEASE
+        )
+    if context.lease_writes is Renewal.TOO_SOON:
+        return unknown(Problem(Reason.PENDING, "reads work; waiting for any Lease to be renewed"))
+    return None
+
+
+def _with_weaknesses(
+    finding: Finding, store: Store, members: Sequence[ReplicaVerdict], facts: Facts
+) -> Finding:
+    answers = replies(store, facts)
+    if len({reply.cluster_id for _, reply in answers}) > 1:
+        return degraded(
+            Problem(EtcdReason.SPLIT_CLUSTER, "its members give different cluster IDs"), Evidence.PROBE
+        )
+    if down := in_state(members, State.UNHEALTHY):
+        return degraded(Problem(Reason.REPLICAS_DOWN, f"down: {names_of(down)}"), finding.evidence)
+    for status in facts.statuses(store.reads):
+        if problem := intermittent(status, facts, "reads through the apiserver"):
+            advice = (
+                "Run `etcdctl endpoint health --cluster`, and "
+                "look for a member that is cut off from its peers."
+            )
+            return degraded(replace(problem, advice=advice), Evidence.APISERVER)
+    if answers and (slow := by_slowness([status for status, _ in answers], facts)):
+        return degraded(slow, Evidence.PROBE)
+    return finding
+
+
+def _allow_for_startup(finding: Finding, store: Store, facts: Facts) -> Finding:
+    worked = facts.has_worked(store.name) or (store.known_to_work and finding.reason is not Reason.PENDING)
+    first_try = min((status.first_try for status in facts.statuses(store.targets())), default=facts.started)
+    created = min(
+        (each.pod.created for each in store.replicas if each.pod and each.pod.created), default=None
+    )
+    young = is_young(facts, facts.settings.startup_grace, created, first_try)
+    return allow_for_startup(
+        finding, facts, worked=worked, young=young and finding.reason is not Reason.WRITES_STALLED
+    )
+
+
+def _is_shown_to_exist(store: Store, finding: Finding, facts: Facts) -> bool:
+    """Events have a store of their own if an apiserver checks an override, or if only their reads fail."""
+    if (
+        store.replicas
+        or store.name in facts.settings.expect
+        or (store.name in facts.previous and not facts.one_shot)
+    ):
+        return True
+    main = facts.plan.get(MAIN_STORE)
+    main_works = isinstance(main, Store) and any(not status.problem for status in facts.statuses(main.reads))
+    return bool(override_checks(facts)) or (main_works and finding.reason is EtcdReason.READ_FAILED)
+
+
+def _verdict(
+    store: Store, finding: Finding, members: Sequence[ReplicaVerdict], raised: set[str], facts: Facts
+) -> Verdict:
+    spare, leader = tolerance(store, members), leader_of(store, facts)
+    masked = finding.state is State.UNHEALTHY and _an_apiserver_is_ready(store, facts)
+    remarks = [_summary(finding, members)]
+    if finding.state.works:
+        remarks += [
+            "" if spare is None else f"can lose {spare} more",
+            f"leader {leader.name}" if leader else "",
+        ]
+    if masked:
+        remarks.append("an apiserver still reports ready")
+    verdict = verdict_of(store, replace(finding, message="; ".join(filter(None, remarks))), members)
+    details = {
+        "resources": [qualified(resource) for resource in store.resources],
+        "evidence": finding.evidence,
+        "failure_tolerance": spare,
+        "alarms": sorted(raised),
+        "masked": masked,
+    }
+    samples = (*measure(store, facts), *_store_samples(store, raised, spare, masked, facts))
+    return replace(
+        verdict, leader=leader, details=details, samples=samples, breaks=_breaks(store, finding, facts)
+    )
+
+
+def _summary(finding: Finding, members: Sequence[ReplicaVerdict]) -> str:
+    if members and all(member.state is State.UNKNOWN for member in members):
+        return (
+            f"{finding.message}; its members are not checked: {members[0].message}"
+            if finding.state.works
+            else finding.message
+        )
+    return with_count(finding, members).message
+
+
+def _breaks(store: Store, finding: Finding, facts: Facts) -> tuple[Capability, ...]:
+    if finding.state is State.UNHEALTHY:
+        return store.provides
+    if finding.state is not State.DEGRADED:
+        return ()
+    reads_fail = any(tally.failed for status in facts.statuses(store.reads) for tally in status.recent)
+    if reads_fail or finding.reason is Reason.SLOW:
+        return tuple(each for each in store.provides if each is not Capability.STORAGE)
+    return (Capability.RELIABLE_STORAGE,)
+
+
+def _store_samples(
+    store: Store, raised: set[str], spare: int | None, masked: bool, facts: Facts
+) -> Iterator[Sample]:
+    if not store.assumed:
+        yield from (ETCD_RESOURCE(1, store.name, *resource) for resource in store.resources)
+    if replies(store, facts):
+        yield from (ETCD_ALARM(alarm in raised, store.name, alarm) for alarm in ALARMS)
+    if spare is not None:
+        yield ETCD_TOLERANCE(spare, store.name)
+    if store.apiservers:
+        yield ETCD_MASKED(masked, store.name)
+
+
+def _an_apiserver_is_ready(store: Store, facts: Facts) -> bool:
+    """An answer from before the store failed masks nothing."""
+    failures = (status.failing_since or 0 for status in facts.statuses(store.targets()))
+    since = 0 if facts.one_shot else max(failures, default=0)
+    return any(not status.problem and status.at > since for status in facts.statuses(store.apiservers))

@@ -1,0 +1,37 @@
+"""The settings, reasons and metrics of nodes."""
+
+from typing import Annotated
+
+from kubevitals.core.durations import Duration
+from kubevitals.core.metrics import counter, gauge, histogram
+from kubevitals.core.reasons import ReasonCode
+from kubevitals.core.section import Section, doc
+
+NODE_HISTORY = "node-history"
+
+
+class NodeSettings(Section, frozen=True, kw_only=True):
+    section_key = "nodes"
+    toggle_window: Annotated[Duration, doc("How long a return to Ready stays recent.")] = Duration(600)
+
+
+class NodeReason(ReasonCode):
+    NODES_NOT_READY = (
+        "nodes_not_ready",
+        "Many nodes are not Ready at once.",
+        "Run `kubectl get nodes -o wide`, and look for what they share: "
+        "a zone, a network, the address of the apiserver, or an expired kubelet certificate.",
+    )
+
+
+OUTAGE_BOUNDS = (1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 21600.0)
+NODE_READY = gauge("node_ready", "node", "1 while the node is Ready.")
+NODE_RECENT_TOGGLES = gauge("node_ready_recent_toggles", "node", "Returns to Ready inside the window.")
+NODE_TOGGLES = counter("node_ready_toggles_total", "node", "Returns to Ready since kubevitals started.")
+NODE_IP_MISSING = gauge(
+    "node_internal_ip_missing",
+    "node",
+    "1 for a node that lost its InternalIP, or is Ready with no IP at all.",
+)
+NODE_OUTAGES = histogram("node_not_ready_duration_seconds", "", "Lengths of nodes' finished outages.")
+NODE_METRICS = (NODE_READY, NODE_RECENT_TOGGLES, NODE_TOGGLES, NODE_IP_MISSING, NODE_OUTAGES)

@@ -1,0 +1,49 @@
+"""Sizes of etcd's database, and how fast they grow."""
+
+from collections import deque
+
+from kubevitals.checks.etcd.model import EtcdReply
+from kubevitals.core.check import Memory
+from kubevitals.core.facts import Facts
+from kubevitals.core.observations import ProbeStatus, Reply
+from kubevitals.core.targets import ApiserverTarget, Target
+
+NEAR_QUOTA = "etcd_near_quota"
+WINDOW_SECONDS = 3600
+SPACING_SECONDS = 10
+LEAST_SPAN_SECONDS = 30
+
+
+class StorageSizeTarget(ApiserverTarget, frozen=True):
+    pass
+
+
+class StorageSizeReply(Reply, frozen=True):
+    size: int | None  # of the largest store
+
+
+class SizeHistory(Memory):
+    def __init__(self) -> None:
+        self._sizes: dict[Target, deque[tuple[float, int]]] = {}
+
+    def on_probe(self, target: Target, status: ProbeStatus) -> bool:
+        if isinstance(reply := status.reply, EtcdReply | StorageSizeReply) and reply.size:
+            sizes = self._sizes.setdefault(target, deque())
+            if sizes and reply.size < sizes[-1][1]:
+                sizes.clear()  # it was defragmented
+            if not sizes or status.at - sizes[-1][0] >= SPACING_SECONDS:
+                sizes.append((status.at, reply.size))
+            while status.at - sizes[0][0] > WINDOW_SECONDS:
+                sizes.popleft()
+        return False
+
+    def on_tick(self, facts: Facts) -> None:
+        for target in [each for each in self._sizes if each not in facts.probes]:
+            del self._sizes[target]
+
+    def growth(self, target: Target | None) -> float:
+        """Bytes a second, over the last hour. 0 if that is not known yet."""
+        if not (target and (sizes := self._sizes.get(target))):
+            return 0
+        (began, first), (ended, last) = sizes[0], sizes[-1]
+        return (last - first) / (ended - began) if ended - began >= LEAST_SPAN_SECONDS else 0

@@ -1,0 +1,67 @@
+"""Compares each member's size with its quota. A quota that cannot be seen is never guessed."""
+
+from collections.abc import Iterator, Sequence
+
+from kubevitals.checks.etcd.member_rules import quota_of, reply_of
+from kubevitals.checks.etcd.model import Store
+from kubevitals.checks.quota.model import NEAR_QUOTA, SizeHistory, StorageSizeReply
+from kubevitals.core.facts import Facts
+from kubevitals.core.plan import Component, Plan
+from kubevitals.core.reasons import Reason
+from kubevitals.core.targets import Target
+from kubevitals.core.text import byte_size, span
+from kubevitals.core.verdicts import NotChecked, Result, Risk
+
+_FURTHEST_FORECAST = 365 * 86400
+_DEFRAGMENT = "Defragment the members one at a time: `etcdctl defrag`."
+_RAISE = "Delete objects that are not needed, or raise etcd's --quota-backend-bytes."
+
+
+def stores_in(plan: Plan) -> list[Store]:
+    return [each for each in plan.components if isinstance(each, Store) and not each.assumed]
+
+
+def shared_quota(stores: Sequence[Store]) -> int | None:
+    """The apiserver's metrics do not name the stores, so they help only if all have the same quota."""
+    quotas = {member.quota for store in stores for member in store.replicas}
+    return quotas.pop() if len(quotas) == 1 and all(store.replicas for store in stores) else None
+
+
+def judge_quotas(component: Component, facts: Facts) -> Iterator[Result]:
+    stores = stores_in(facts.plan)
+    for store in stores:
+        for member in store.replicas:
+            reply, quota = reply_of(member, store, facts), quota_of(member, store, facts)
+            if reply and quota:
+                yield from _risks(
+                    f"{store.name} {member.name}", reply.size, reply.size_in_use, quota, member.target, facts
+                )
+    for target in component.other_targets:
+        yield from _by_apiserver(target, stores, facts)
+
+
+def _by_apiserver(target: Target, stores: Sequence[Store], facts: Facts) -> Iterator[Result]:
+    status, reply, quota = facts.status(target), facts.reply(target, StorageSizeReply), shared_quota(stores)
+    if status and status.problem and status.problem.reason is Reason.FORBIDDEN:
+        yield NotChecked(target.component, Reason.FORBIDDEN, "grant get on /metrics")
+    elif reply and reply.size and quota:
+        yield from _risks(" or ".join(store.name for store in stores), reply.size, 0, quota, target, facts)
+
+
+def _risks(
+    subject: str, size: int, in_use: int, quota: int, target: Target | None, facts: Facts
+) -> Iterator[Risk]:
+    limit = quota * facts.settings.risks.etcd_quota_percent / 100
+    if size <= limit:
+        return
+    message = f"Its database is {byte_size(size)}, {size / quota:.0%} of its quota of {byte_size(quota)}."
+    advice = f"{_DEFRAGMENT} If that frees too little, raise etcd's --quota-backend-bytes."
+    if in_use:
+        message += f" {byte_size(in_use)} of it is in use."
+        advice = _RAISE if in_use > limit else _DEFRAGMENT
+    deadline = None
+    growth = facts.memory(SizeHistory).growth(target)
+    if 0 < quota - size < growth * _FURTHEST_FORECAST:
+        deadline = facts.wall_time + (quota - size) / growth
+        message += f" At its recent growth it is full in {span((quota - size) / growth)}."
+    yield Risk(NEAR_QUOTA, subject, message, advice, deadline)

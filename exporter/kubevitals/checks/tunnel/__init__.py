@@ -1,0 +1,67 @@
+"""The way from the apiservers to the kubelets, and konnectivity's servers and agents."""
+
+from collections.abc import Iterable, Iterator
+
+from kubevitals.checks.apiserver.discovery import find_apiservers
+from kubevitals.checks.tunnel.discovery import canary_queries, find_tunnel
+from kubevitals.checks.tunnel.konnectivity_discovery import KONNECTIVITY_PODS, find_parts
+from kubevitals.checks.tunnel.konnectivity_probe import KonnectivityProbe
+from kubevitals.checks.tunnel.konnectivity_rules import judge_konnectivity
+from kubevitals.checks.tunnel.model import (
+    TUNNEL_METRICS,
+    CanaryTarget,
+    Konnectivity,
+    KonnectivityTarget,
+    SshSyncTarget,
+    Tunnel,
+    TunnelReason,
+    TunnelSettings,
+)
+from kubevitals.checks.tunnel.probe import CanaryProbe
+from kubevitals.checks.tunnel.rules import judge_tunnel
+from kubevitals.checks.tunnel.ssh_probe import SshSyncProbe
+from kubevitals.core.check import CLUSTER_WIDE, OWN_NAMESPACE, Check, ProbeKind, Right
+from kubevitals.core.context import RuleContext
+from kubevitals.core.facts import Facts
+from kubevitals.core.objects import Query
+from kubevitals.core.plan import Component, Plan
+from kubevitals.core.states import KONNECTIVITY_AGENT, KONNECTIVITY_SERVER, SSH_CHECK, TUNNEL
+from kubevitals.core.verdicts import Result
+
+
+class TunnelCheck(Check):
+    name = TUNNEL
+    component_names = (KONNECTIVITY_SERVER, KONNECTIVITY_AGENT)
+    reasons = tuple(TunnelReason)
+    metrics = TUNNEL_METRICS
+    settings = TunnelSettings
+    probes = {
+        CanaryTarget: ProbeKind(CanaryProbe),
+        SshSyncTarget: ProbeKind(SshSyncProbe),
+        KonnectivityTarget: ProbeKind(KonnectivityProbe),
+    }
+    rights = (
+        Right(
+            OWN_NAMESPACE,
+            ("get",),
+            ("pods/log",),
+            "The logs of the pods beside kubevitals. One byte is read.",
+        ),
+        Right(
+            "kube-node-lease", ("get",), ("leases.coordination.k8s.io",), "When each kubelet last reported."
+        ),
+        Right(CLUSTER_WIDE, ("get",), (f"/healthz/{SSH_CHECK}",), "The state of SSH tunnels, before 1.22."),
+    )
+
+    def watches(self, facts: Facts) -> Iterable[Query]:
+        return (*KONNECTIVITY_PODS, *canary_queries(facts))
+
+    def discover(self, facts: Facts, earlier: Plan) -> Iterator[Component]:
+        yield from (parts := find_parts(facts))
+        # Even if the apiservers are ignored or replaced, requests still go through them.
+        yield find_tunnel(facts, find_apiservers(facts), has_konnectivity=bool(parts))
+
+    def judge(self, component: Tunnel | Konnectivity, context: RuleContext) -> Iterable[Result]:
+        if isinstance(component, Konnectivity):
+            return (judge_konnectivity(component, context),)
+        return judge_tunnel(component, context)

@@ -1,0 +1,96 @@
+"""The canary's memory of one apiserver's way to the nodes: whom to ask next, and who is cut off. No I/O."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from kubevitals.checks.tunnel.model import CanaryReply
+
+FIRST_ROUND = 10  # all that `check` sends
+ROUND = 3
+MOST_SUSPECTS = 12  # so that all are asked again, and cleared, within a few rounds
+
+
+@dataclass
+class _Suspect:
+    failures: int = 0
+    detail: str = ""
+    lease_stamp: float | None = None  # its kubelet's Lease when it first failed
+    kubelet_lives: bool = False
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.failures >= 2 and self.kubelet_lives
+
+
+class CanaryState:
+    def __init__(self, offset: int) -> None:
+        self._position = offset
+        self._proven: dict[str, None] = {}  # the latest last
+        self._suspects: dict[str, _Suspect] = {}  # the longest unasked first
+        self._crossed_at: float | None = None
+        self._rounds = 0
+        self._barren_rounds = 0
+        self._not_tried = ""
+
+    def keep_only(self, nodes: Collection[str]) -> None:
+        self._proven = {node: None for node in self._proven if node in nodes}
+        self._suspects = {node: each for node, each in self._suspects.items() if node in nodes}
+
+    def is_suspect(self, node: str) -> bool:
+        return node in self._suspects
+
+    @property
+    def dead(self) -> bool:
+        return self._barren_rounds >= 2 and any(each.is_cut_off for each in self._suspects.values())
+
+    def next_round(self, nodes: Sequence[str]) -> list[str]:
+        """A bounded few, whatever the cluster's size."""
+        # Requests into a dead tunnel hang inside the apiserver, so send as few as will show its return.
+        count = 1 if self.dead else ROUND if self._rounds else FIRST_ROUND
+        chosen = [nodes[(self._position + step) % len(nodes)] for step in range(min(count, len(nodes)))]
+        self._position += count
+        if not self.dead:
+            # A node known to answer keeps a run of unlucky picks from looking like a dead tunnel.
+            anchor = next(reversed(self._proven), None)
+            chosen += [*list(self._suspects)[:ROUND], *([anchor] if anchor else [])]
+        self._rounds += 1
+        self._not_tried = ""
+        self._barren_rounds += 1
+        return list(dict.fromkeys(chosen))
+
+    def crossed(self, node: str, now: float) -> None:
+        if self.dead:
+            self._suspects.clear()  # they failed for the tunnel's sake, not their own
+        self._suspects.pop(node, None)
+        self._proven.pop(node, None)
+        self._proven[node] = None
+        self._crossed_at, self._barren_rounds = now, 0
+
+    def not_tried(self, detail: str) -> None:
+        self._not_tried = detail
+
+    def failed(self, node: str, detail: str, lease_stamp: float | None, *, assume_alive: bool) -> None:
+        """A dead kubelet fails too. Its node is cut off only if the kubelet renews its Lease meanwhile."""
+        self._proven.pop(node, None)
+        if node not in self._suspects and len(self._suspects) >= MOST_SUSPECTS:
+            return
+        suspect = self._suspects[node] = self._suspects.pop(node, _Suspect(lease_stamp=lease_stamp))
+        suspect.failures += 1
+        suspect.detail = detail
+        suspect.kubelet_lives |= assume_alive or lease_stamp != suspect.lease_stamp
+
+    def refused_beyond_the_tunnel(self, node: str, now: float) -> None:
+        """The refusal of a dead kubelet's host has come back through the tunnel, which proves it."""
+        if not (node in self._suspects and self._suspects[node].kubelet_lives):
+            self._crossed_at, self._barren_rounds = now, 0
+
+    def reply(self) -> CanaryReply:
+        cut_off = sorted((node, each.detail) for node, each in self._suspects.items() if each.is_cut_off)
+        return CanaryReply(
+            crossed_at=self._crossed_at,
+            proven=len(self._proven),
+            cut_off=tuple(cut_off),
+            dead=self.dead,
+            not_tried=self._not_tried,
+            doubted=len(self._suspects) - len(cut_off),
+        )

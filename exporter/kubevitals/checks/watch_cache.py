@@ -1,0 +1,94 @@
+"""After etcd is restored under a running apiserver, its cache holds a future that etcd no longer has."""
+
+from collections.abc import Iterator
+
+from kubevitals.checks.apiserver.model import servers_to_ask
+from kubevitals.core.check import Check, ProbeKind, Right
+from kubevitals.core.context import RuleContext
+from kubevitals.core.evidence import unhealthy
+from kubevitals.core.facts import Facts
+from kubevitals.core.observations import Observation, Reply
+from kubevitals.core.plan import Component, Plan, Replica
+from kubevitals.core.reasons import Problem, Reason, ReasonCode
+from kubevitals.core.resources import LEASES, SYSTEM_LEASES, WireLease
+from kubevitals.core.states import APISERVER, Capability, Evidence
+from kubevitals.core.targets import ApiserverTarget
+from kubevitals.core.text import some
+from kubevitals.core.verdicts import Concern, NotChecked, Result
+from kubevitals.kube.client import decode
+from kubevitals.kube.probing import ProbeContext, ThroughApiserver
+from kubevitals.kube.watch import version_number
+
+
+class CacheReason(ReasonCode):
+    CACHE_AHEAD_OF_ETCD = (
+        "cache_ahead_of_etcd",
+        "Its cache is newer than etcd, as after a restore. Controllers see no changes.",
+        "Restart every kube-apiserver. "
+        "Then restart kube-controller-manager, kube-scheduler and the kubelets.",
+    )
+
+
+class CacheTarget(ApiserverTarget, frozen=True):
+    lease: str
+
+
+class CacheReply(Reply, frozen=True):
+    cached: int
+    stored: int
+
+
+class CacheProbe(ThroughApiserver):
+    def __init__(self, target: CacheTarget, context: ProbeContext) -> None:
+        super().__init__(target, context)
+        self._path = f"{LEASES.api}/namespaces/kube-system/leases/{target.lease}"
+
+    async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
+        # The cache is read first, so a write in between can only put etcd further ahead.
+        cached = await self._version(f"{self._path}?resourceVersion=0", timeout)
+        return Observation(reply=CacheReply(cached, await self._version(self._path, timeout)))
+
+    async def _version(self, path: str, timeout: float) -> int:
+        lease = decode((await self._request(path, timeout)).body, WireLease)
+        return version_number(lease.metadata.resource_version)
+
+
+class WatchCacheCheck(Check):
+    name = "watch-cache"
+    reasons = tuple(CacheReason)
+    probes = {CacheTarget: ProbeKind(CacheProbe, every=3)}
+    rights = (
+        Right("kube-system", ("get",), ("leases.coordination.k8s.io",), "Who leads, and on which host."),
+    )
+
+    def discover(self, facts: Facts, earlier: Plan) -> Iterator[Component]:
+        # A Lease changes all the time, so the cache and a restored etcd are sure to differ on it.
+        leases = facts.objects(SYSTEM_LEASES)
+        renewing = [each.name for each in leases if each.apiserver_host] or [each.name for each in leases]
+        if lease := min(renewing, default=None):
+            servers = servers_to_ask(facts, earlier).items()
+            replicas = (
+                Replica(name=name, target=CacheTarget(self.name, url, lease)) for name, url in servers
+            )
+            yield Component(name=self.name, replicas=tuple(replicas))
+
+    def judge(self, component: Component, context: RuleContext) -> Iterator[Result]:
+        facts = context.facts
+        if any(
+            each.problem and each.problem.reason is Reason.FORBIDDEN
+            for each in facts.statuses(component.targets())
+        ):
+            yield NotChecked(
+                self.name, Reason.FORBIDDEN, "grant get on leases.coordination.k8s.io in kube-system"
+            )
+        replies = {replica.name: facts.reply(replica.target, CacheReply) for replica in component.replicas}
+        ahead = {name: reply for name, reply in replies.items() if reply and reply.cached > reply.stored > 0}
+        if ahead:
+            reply = next(iter(ahead.values()))
+            detail = (
+                f"the cache of {some(ahead)} is at revision {reply.cached}, but etcd is at {reply.stored}"
+            )
+            finding = unhealthy(Problem(CacheReason.CACHE_AHEAD_OF_ETCD, detail), Evidence.APISERVER)
+            yield Concern(
+                APISERVER, finding, (Capability.API, Capability.LEASE_WRITES, Capability.WORKLOAD_WRITES)
+            )

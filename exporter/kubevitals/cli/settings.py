@@ -1,0 +1,87 @@
+"""Puts the configuration file and the flags together."""
+
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubevitals.checks import CHECKS
+from kubevitals.checks.etcd.flags import parse_overrides, parse_servers
+from kubevitals.checks.etcd.settings import EtcdSettings
+from kubevitals.config.agent import AgentSettings
+from kubevitals.config.clusters import ClustersSettings
+from kubevitals.config.documents import read_document
+from kubevitals.config.errors import ConfigError
+from kubevitals.core.section import Section
+from kubevitals.core.settings import Settings
+
+SECTIONS: tuple[type[Section], ...] = (
+    *(check.settings for check in CHECKS if check.settings),
+    ClustersSettings,
+    AgentSettings,
+)
+AllSettings = Settings.with_sections(SECTIONS)
+
+
+class Sources(Struct, frozen=True, kw_only=True):
+    """Where settings come from. It is kept so that they can be read again. A flag beats the file."""
+
+    config_file: Path | None = None
+    active_checks: bool = False
+    etcd_servers: tuple[str, ...] = ()
+    etcd_servers_overrides: tuple[str, ...] = ()
+    etcd_cafile: Path | None = None
+    etcd_certfile: Path | None = None
+    etcd_keyfile: Path | None = None
+
+
+def load_settings(sources: Sources, *, again: bool = False) -> Settings:
+    settings = (
+        read_document(sources.config_file, AllSettings, again=again) if sources.config_file else AllSettings()
+    )
+    settings = settings.with_section(_with_etcd_flags(settings.section(EtcdSettings), sources))
+    if settings.section(ClustersSettings).is_fleet:
+        check_for_fleet(settings)
+    return replace(settings, active_checks=settings.active_checks or sources.active_checks)
+
+
+def _with_etcd_flags(etcd: EtcdSettings, sources: Sources) -> EtcdSettings:
+    flag = "--etcd-servers"
+    try:
+        parse_servers(sources.etcd_servers)
+        flag = "--etcd-servers-overrides"
+        parse_overrides(sources.etcd_servers_overrides)
+    except ValueError as error:
+        raise ConfigError(f"{flag}: {error}") from None
+    if bool(sources.etcd_certfile) != bool(sources.etcd_keyfile):
+        raise ConfigError("--etcd-certfile and --etcd-keyfile go together; give both")
+    tls = replace(
+        etcd.tls,
+        ca_file=sources.etcd_cafile or etcd.tls.ca_file,
+        cert_file=sources.etcd_certfile or etcd.tls.cert_file,
+        key_file=sources.etcd_keyfile or etcd.tls.key_file,
+    )
+    return replace(
+        etcd,
+        servers=sources.etcd_servers or etcd.servers,
+        overrides=sources.etcd_servers_overrides or etcd.overrides,
+        tls=tls,
+    )
+
+
+def check_for_fleet(settings: Settings, node_name: str = "") -> None:
+    """Every cluster gets the same settings, so they must hold nothing that belongs to one cluster."""
+    of_one_cluster = {
+        "`etcd` and the --etcd-* flags": settings.section(EtcdSettings) != EtcdSettings(),
+        "--node-name": node_name,
+        "`cluster_name`": settings.cluster_name,
+        "`risks.certificate_files`": settings.risks.certificate_files,
+        "a client certificate in `components`": any(
+            each.tls and each.tls.cert_file for each in settings.components
+        ),
+    }
+    for what, is_given in of_one_cluster.items():
+        if is_given:
+            raise ConfigError(
+                f"{what} cannot be used with many clusters; run a kubevitals of its own for that cluster"
+            )

@@ -1,0 +1,50 @@
+"""Reads X.509 certificates. Private keys are never kept."""
+
+import base64
+import contextlib
+import re
+from functools import lru_cache
+
+from msgspec import Struct
+
+from kubevitals.core import limits
+from kubevitals.core.text import clean
+
+_PEM_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([\w+/=\s]+)-----END CERTIFICATE-----")
+
+
+class Certificate(Struct, frozen=True):
+    name: str
+    issued: float
+    expires: float
+    is_ca: bool = False
+
+
+@lru_cache(maxsize=limits.TARGETS)
+def read_certificate(der: bytes | None) -> Certificate | None:
+    """The ssl module reads only the certificates that it has verified."""
+    if not der:
+        return None
+    from cryptography import x509  # costs memory that the agent can do without
+
+    try:
+        found = x509.load_der_x509_certificate(der)
+        names = found.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        is_ca = any(
+            isinstance(each.value, x509.BasicConstraints) and each.value.ca for each in found.extensions
+        )
+    except (ValueError, x509.InvalidVersion, x509.DuplicateExtension):
+        return None
+    name = clean(str(names[0].value), 100) if names else ""
+    return Certificate(
+        name, found.not_valid_before_utc.timestamp(), found.not_valid_after_utc.timestamp(), is_ca
+    )
+
+
+def read_certificates(pem: bytes | None) -> tuple[Certificate, ...]:
+    """Every certificate in a PEM text. Anything else in it is skipped."""
+    found = []
+    for block in _PEM_CERTIFICATE.findall(pem or b""):
+        with contextlib.suppress(ValueError):
+            found.append(read_certificate(base64.b64decode(block)))
+    return tuple(filter(None, found))

@@ -1,0 +1,129 @@
+"""Everything that discovery and the rules may read."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from kubevitals.core.objects import Lease, Node, Query
+from kubevitals.core.observations import ProbeStatus, ReplyT
+from kubevitals.core.plan import Plan
+from kubevitals.core.reasons import Problem, Reason
+from kubevitals.core.resources import NODES
+from kubevitals.core.settings import Settings
+from kubevitals.core.targets import Target
+from kubevitals.core.verdicts import Verdict
+
+MemoryT = TypeVar("MemoryT")
+
+
+class Hosting(Struct, frozen=True):
+    """Where a management cluster runs this cluster's control plane."""
+
+    namespace: str
+    name: str  # the cluster's, in the labels of its pods
+    is_alone: bool  # no other cluster's control plane is in that namespace
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """What kubevitals was told about the cluster and about itself."""
+
+    name: str = ""
+    server: str | None = None  # the kubeconfig's; None with no cluster
+    namespace: str = "default"
+    node_name: str = ""  # the host whose loopback can be probed
+    file_limit: int | None = None  # how many files this process may open
+    one_shot: bool = False
+    in_fleet: bool = False  # so this machine's files and pod network belong to some other cluster
+    behind_proxy: bool = False
+    hosting: Hosting | None = None
+
+
+class WatchStatus(Struct, frozen=True, kw_only=True):
+    items: Mapping[str, Any] = {}  # by name, or by namespace/name for a watch of all namespaces
+    problem: Problem | None = None  # why `items` cannot be trusted now
+    confirmed_at: float | None = None  # None until the first list
+    fresh_since: float = 0
+    denial: Problem | None = None  # no right or no such API; an outage since then changes neither
+
+
+class ObservedLease(Struct, frozen=True):
+    """A Lease, timed on this machine's clock because its stamps come from another's."""
+
+    lease: Lease
+    seen_at: float  # when it was first seen as it is now
+    changed: bool  # whether that was a change, and not the first list
+
+
+_NOT_STARTED = WatchStatus(problem=Problem(Reason.PENDING, "waiting for the first list"))
+_NO_CLUSTER = WatchStatus(problem=Problem(Reason.OUT_OF_REACH, "no cluster was found"))
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    settings: Settings
+    setup: Setup
+    now: float  # monotonic
+    wall_time: float
+    cluster_time: float  # the apiserver's wall clock
+    started: float = 0  # monotonic
+    watches: Mapping[Query, WatchStatus] = {}
+    probes: Mapping[Target, ProbeStatus] = {}
+    leases: Mapping[Query, Mapping[str, ObservedLease]] = {}
+    node_at: Mapping[str, str] = {}  # a Node's name, by that name or any of its addresses
+    memories: Mapping[type[Any], Any] = {}
+    plan: Plan = Plan()  # during discovery, the plan before it
+    previous: Mapping[str, Verdict] = {}
+    worked: frozenset[tuple[str, str]] = frozenset()  # component and replica; "" for the whole
+
+    @property
+    def one_shot(self) -> bool:
+        return self.setup.one_shot
+
+    @property
+    def may_reach_pods(self) -> bool:
+        """Whether a pod's or a Service's address can mean the same thing here as in the cluster."""
+        return not (self.setup.in_fleet or self.setup.behind_proxy)
+
+    @property
+    def namespace(self) -> str:
+        return self.settings.namespace or self.setup.namespace
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self.watch(NODES).items
+
+    def watch(self, query: Query) -> WatchStatus:
+        return self.watches.get(query) or (_NOT_STARTED if self.setup.server else _NO_CLUSTER)
+
+    def objects(self, query: Query) -> Collection[Any]:
+        """The last known ones, however old."""
+        return self.watch(query).items.values()
+
+    def is_listed(self, query: Query) -> bool:
+        return self.watch(query).confirmed_at is not None
+
+    def is_unlisted(self, query: Query) -> bool:
+        """No list has arrived, though kubevitals may have one. That is not the same as an empty list."""
+        watch = self.watch(query)
+        return watch.confirmed_at is None and watch.denial is None and self.setup.server is not None
+
+    def status(self, target: Target | None) -> ProbeStatus | None:
+        return self.probes.get(target) if target else None
+
+    def statuses(self, targets: Iterable[Target | None]) -> list[ProbeStatus]:
+        """Of those that have been probed."""
+        return [status for target in targets if (status := self.status(target))]
+
+    def reply(self, target: Target | None, kind: type[ReplyT]) -> ReplyT | None:
+        status = self.status(target)
+        return status.reply_as(kind) if status else None
+
+    def memory(self, kind: type[MemoryT]) -> MemoryT:
+        found: MemoryT = self.memories[kind]
+        return found
+
+    def to_cluster_time(self, monotonic: float) -> float:
+        return self.cluster_time - (self.now - monotonic)
+
+    def has_worked(self, component: str, replica: str = "") -> bool:
+        return (component, replica) in self.worked

@@ -1,0 +1,128 @@
+"""The types of metrics, and the metrics that belong to no single check."""
+
+from bisect import bisect_left
+from itertools import accumulate
+from types import ModuleType
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Histogram:
+    def __init__(self, bounds: tuple[float, ...]) -> None:
+        self.bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)
+        self.total = 0.0
+
+    def observe(self, value: float) -> None:
+        self.counts[bisect_left(self.bounds, value)] += 1
+        self.total += value
+
+
+class Metric(Struct, frozen=True):
+    name: str
+    type: Literal["gauge", "counter", "histogram"]
+    labels: tuple[str, ...]
+    help: str
+
+    def __call__(self, value: float | Histogram, *labels: str) -> "Sample":
+        return Sample(self, labels, value)
+
+
+class Sample(Struct, frozen=True):
+    metric: Metric
+    labels: tuple[str, ...]
+    value: float | Histogram
+
+    def text(self) -> str:
+        """Its lines, which are the same in the Prometheus format and in OpenMetrics."""
+        name, value = self.metric.name, self.value
+        labels = [
+            f'{key}="{text.translate(_ESCAPES)}"'
+            for key, text in zip(self.metric.labels, self.labels, strict=True)
+        ]
+        if not isinstance(value, Histogram):
+            return _line(name, labels, value)
+        buckets = zip((*value.bounds, "+Inf"), accumulate(value.counts), strict=True)
+        lines = [_line(f"{name}_bucket", [*labels, f'le="{bound}"'], count) for bound, count in buckets]
+        lines += [
+            _line(f"{name}_count", labels, sum(value.counts)),
+            _line(f"{name}_sum", labels, value.total),
+        ]
+        return "".join(lines)
+
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+def _line(name: str, labels: list[str], value: float) -> str:
+    return f"{name}{{{','.join(labels)}}} {float(value)}\n" if labels else f"{name} {float(value)}\n"
+
+
+def gauge(name: str, labels: str, text: str) -> Metric:
+    return Metric(f"kubevitals_{name}", "gauge", tuple(labels.split()), text)
+
+
+def counter(name: str, labels: str, text: str) -> Metric:
+    return Metric(f"kubevitals_{name}", "counter", tuple(labels.split()), text)
+
+
+def histogram(name: str, labels: str, text: str) -> Metric:
+    return Metric(f"kubevitals_{name}", "histogram", tuple(labels.split()), text)
+
+
+LATENCY_BOUNDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0)
+
+BUILD_INFO = gauge("build_info", "version mode", "Always 1. The mode is serve, agent or fleet.")
+COMPONENT_STATE = gauge(
+    "component_state", "component kind state", "1 for the component's current state, 0 for the others."
+)
+COMPONENT_REASON = gauge("component_reason_info", "component reason", "Why the component is not healthy.")
+COMPONENT_REPLICAS = gauge("component_replicas", "component state", "How many replicas are in each state.")
+REPLICA_STATE = gauge(
+    "replica_state", "component replica state", "1 for the replica's current state, 0 for the others."
+)
+CHECK_OK = gauge("check_ok", "component replica check", "One line of a verbose health reply: 1 if it passes.")
+CERTIFICATE_EXPIRY = gauge(
+    "certificate_expiry_timestamp_seconds", "component replica", "When the serving certificate expires."
+)
+LEADER_CHANGES = counter("leader_changes_total", "component", "Changes of leader since kubevitals started.")
+PROBE_DURATION = histogram("probe_duration_seconds", "component", "How long probes took.")
+PROBE_FAILURES = counter(
+    "probe_failures_total", "component reason", "Failed probes, those that confirm a failure included."
+)
+PROBE_DELAY = histogram("probe_delay_seconds", "", "How long after their time probes began.")
+WATCH_AGE = gauge("watch_age_seconds", "resource", "Time since the apiserver last confirmed the watch.")
+TASKS = gauge("tasks", "", "asyncio tasks of kubevitals: about one for each target and watch.")
+CONFIG_RELOAD_OK = gauge(
+    "config_last_reload_successful", "", "0 while the settings in force are older than a rejected file."
+)
+
+COMPONENT_CAUSE = gauge(
+    "component_caused_by_info", "component cause", "1 while it is a symptom of the cause."
+)
+COMPONENT_SINCE = gauge(
+    "component_since_timestamp_seconds", "component", "When it entered its current state."
+)
+COMPONENT_ADVICE = gauge("component_advice_info", "component advice", "The next step, for alerts to quote.")
+CHECK_SKIPPED = gauge("check_skipped_info", "check reason", "One for each entry of `not_checked`.")
+RISK = gauge("risk_info", "risk subject", "1 for each risk.")
+RISK_DEADLINE = gauge("risk_deadline_timestamp_seconds", "risk subject", "When the risk becomes an outage.")
+API_DURATION = histogram(
+    "api_request_duration_seconds",
+    "verb",
+    "How long the reads of kubevitals took, and its active checks' writes.",
+)
+FLEET_CLUSTERS = gauge(
+    "fleet_clusters", "state", "Fleet: how many of this shard's clusters are in each state."
+)
+FLEET_REMOVED = gauge(
+    "fleet_cluster_removed_timestamp_seconds",
+    "name",
+    "Fleet: when a cluster was removed. It is kept for ten minutes.",
+)
+FLEET_SOURCE_OK = gauge("fleet_source_ok", "source", "Fleet: 0 while a source of clusters cannot be read.")
+
+
+def declared_in(module: ModuleType) -> tuple[Metric, ...]:
+    return tuple(value for value in vars(module).values() if isinstance(value, Metric))

@@ -1,0 +1,131 @@
+"""The little that is kept of the cluster's objects. Times are seconds on the cluster's wall clock."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+
+def _whole(record: object) -> object:
+    return record
+
+
+def unplanned(record: object) -> None:
+    """For a resource that discovery does not read."""
+
+
+class Resource(Struct, frozen=True):
+    """A kind of object: where the API serves it, and what is kept of it."""
+
+    name: str
+    api: str
+    wire: type[Any]  # has `metadata`
+    keep: Callable[[Any], Any]  # None drops the object
+    # The part of a record that discovery reads. Discovery runs again only when that part changes.
+    planned: Callable[[Any], object] = _whole
+
+
+class Query(Struct, frozen=True):
+    """What one watch follows."""
+
+    resource: Resource
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    management: bool = False  # ask the cluster that hosts the control plane
+    rare: bool = False  # on most clusters it is empty, so a fleet does not keep a connection open for it
+
+
+QUOTA_VARIABLE = "ETCD_QUOTA_BACKEND_BYTES"
+
+
+class HttpGet(Struct, frozen=True):
+    """A pod's own probe. Its headers can hold a token, so they are never decoded."""
+
+    port: int | str
+    path: str = "/"
+    host: str = ""
+    scheme: str = "HTTP"
+
+
+class Container(Struct, frozen=True):
+    name: str
+    image: str = ""
+    argv: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    ports: tuple[tuple[str, int], ...] = ()
+    probe: HttpGet | None = None
+
+    def __repr__(self) -> str:
+        return f"Container({self.name!r})"  # the rest can hold secrets
+
+
+class Pod(Struct, frozen=True, kw_only=True):
+    name: str
+    namespace: str = "kube-system"
+    labels: tuple[tuple[str, str], ...] = ()
+    created: float = 0
+    node: str = ""
+    ip: str = ""
+    host_network: bool = False
+    ready: bool = False
+    has_been_ready: bool = False
+    static: bool = False
+    per_node: bool = False
+    leaving: bool = False
+    containers: tuple[Container, ...] = ()
+
+    def label(self, key: str) -> str:
+        return next((value for name, value in self.labels if name == key), "")
+
+
+class Node(Struct, frozen=True, kw_only=True, gc=False):
+    name: str
+    uid: str = ""
+    created: float = 0
+    status: str = "True"  # of the Ready condition; empty if there is none
+    reason: str = ""
+    since: float = 0
+    internal_ips: tuple[str, ...] = ()
+    external_ips: tuple[str, ...] = ()
+    version: str = ""  # of its kubelet
+    out_of_service: bool = False  # cordoned, or being removed
+    openshift: bool = False
+
+    @property
+    def ready(self) -> bool:
+        return self.status == "True"
+
+
+class Lease(Struct, frozen=True, kw_only=True):
+    name: str
+    holder: str = ""
+    duration: float = 15
+    renewed: float = 0
+    apiserver_host: str = ""  # set on an apiserver's identity Lease
+
+
+class Endpoint(Struct, frozen=True):
+    address: str
+    pod: str = ""
+    node: str = ""
+    ready: bool = True
+
+
+class EndpointSlice(Struct, frozen=True):
+    name: str
+    endpoints: tuple[Endpoint, ...]
+    ports: tuple[tuple[str, int], ...]
+    service: str = ""  # namespace/name
+    changed: float = 0
+
+
+class Service(Struct, frozen=True, kw_only=True, gc=False):
+    name: str
+    namespace: str
+    app: str = ""  # its k8s-app label
+    created: float = 0
+    cluster_ip: str = ""
+    external_name: str = ""
+    ports: tuple[tuple[str, int], ...] = ()
+    selector: tuple[tuple[str, str], ...] = ()

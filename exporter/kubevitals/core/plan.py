@@ -1,0 +1,95 @@
+"""What discovery found: components, their replicas, and what to probe."""
+
+from collections.abc import Collection, Mapping
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubevitals.core.objects import Query
+from kubevitals.core.reasons import Problem
+from kubevitals.core.states import Capability, Kind
+from kubevitals.core.targets import Target
+
+
+class PodStatus(Struct, frozen=True):
+    """What a replica's pod, or its entry in an EndpointSlice, says."""
+
+    source: Query
+    ready: bool
+    created: float | None = None
+    has_been_ready: bool = False
+
+
+class Replica(Struct, frozen=True, kw_only=True):
+    name: str
+    target: Target | None = None
+    why_no_target: str = "it has no address"
+    may_refuse: bool = False  # the address is a guess, so a refusal proves nothing
+    pod: PodStatus | None = None
+    node: str = ""
+    image: str = ""
+    tied_to_node: bool = False  # it should exist for as long as its Node does
+    vanished: bool = False
+
+
+class Component(Struct, frozen=True, kw_only=True):
+    """What a check probes and judges as one. A check that only warns of risks gives it no verdict."""
+
+    name: str
+    kind: Kind = Kind.CONTROL_PLANE
+    impact: str = ""
+    replicas: tuple[Replica, ...] = ()
+    other_targets: tuple[Target, ...] = ()
+    provides: tuple[Capability, ...] = ()
+    needs: tuple[Capability, ...] = ()  # in order to work
+    seen_through: tuple[Capability, ...] = (Capability.API,)  # what kubevitals needs in order to see it
+    on_control_plane: bool = False  # it runs on the control-plane hosts
+
+    def targets(self) -> list[Target]:
+        return [*(replica.target for replica in self.replicas if replica.target), *self.other_targets]
+
+    def without(self, names: Collection[str]) -> Self:
+        """With these replicas left out."""
+        return replace(self, replicas=tuple(each for each in self.replicas if each.name not in names))
+
+
+class Replicated(Component, frozen=True, kw_only=True):
+    """A component that works while one of its like replicas does."""
+
+    sources: tuple[Query, ...] = ()  # where its replicas would show
+    seen: bool = False  # it has had a replica or a Lease, so having none is an outage
+
+
+class Unjudged(Component, frozen=True, kw_only=True):
+    """Takes the place of a component that cannot be checked at all."""
+
+    problem: Problem
+
+
+class Note(Struct, frozen=True):
+    text: str
+
+
+def warning(text: str) -> Note:
+    """For something that kubevitals was told to use, and cannot."""
+    return Note(f"Warning: {text}")
+
+
+class Plan(Struct, frozen=True):
+    by_check: Mapping[str, tuple[Component, ...]] = {}
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def components(self) -> list[Component]:
+        return [component for found in self.by_check.values() for component in found]
+
+    def targets(self) -> set[Target]:
+        return {target for component in self.components for target in component.targets()}
+
+    def get(self, name: str) -> Component | None:
+        return next((component for component in self.components if component.name == name), None)
+
+    def replicas_of(self, name: str) -> tuple[Replica, ...]:
+        component = self.get(name)
+        return component.replicas if component else ()

@@ -1,0 +1,121 @@
+"""The few fields of a Pod that are decoded."""
+
+import sys
+from datetime import datetime
+
+from msgspec import field
+
+from kubevitals.core.objects import QUOTA_VARIABLE, Container, HttpGet, Pod
+from kubevitals.core.wire import Condition, LabelledMeta, Port, Reference, Wire, find_condition, seconds
+
+_FIRST_STATUS_SECONDS = 5
+
+
+class _MirrorMark(Wire):
+    mirror: str | None = field(name="kubernetes.io/config.mirror", default=None)
+
+
+class _PodMeta(LabelledMeta):
+    annotations: _MirrorMark = field(default_factory=_MirrorMark)
+    owner_references: list[Reference] = []
+    deletion_timestamp: str | None = None
+
+
+class _FieldRef(Wire):
+    field_path: str = ""
+
+
+class _ValueFrom(Wire):
+    field_ref: _FieldRef = field(default_factory=_FieldRef)
+
+
+class _Variable(Wire):
+    name: str
+    value: str | None = None
+    value_from: _ValueFrom = field(default_factory=_ValueFrom)
+
+
+class _Probe(Wire):
+    http_get: HttpGet | None = None
+
+
+class _Container(Wire):
+    name: str
+    image: str = ""
+    command: list[str] = []
+    args: list[str] = []
+    env: list[_Variable] = []
+    ports: list[Port] = []
+    readiness_probe: _Probe | None = None
+    liveness_probe: _Probe | None = None
+    startup_probe: _Probe | None = None
+
+
+class _PodSpec(Wire):
+    node_name: str = ""
+    host_network: bool = False
+    containers: list[_Container] = []
+
+
+class _PodStatus(Wire):
+    phase: str = ""
+    start_time: datetime | None = None
+    pod_ip: str = field(name="podIP", default="")
+    host_ip: str = field(name="hostIP", default="")
+    conditions: list[Condition] | None = None
+
+
+class WirePod(Wire):
+    metadata: _PodMeta
+    spec: _PodSpec = field(default_factory=_PodSpec)
+    status: _PodStatus = field(default_factory=_PodStatus)
+
+
+def _is_needed(name: str, value: str | None, argv: tuple[str, ...]) -> bool:
+    """Other variables can hold secrets, and are dropped at once."""
+    return name == QUOTA_VARIABLE or bool(value and any(name in word for word in argv))
+
+
+def _container(wire: _Container, pod: WirePod) -> Container:
+    downward = {
+        "status.podIP": pod.status.pod_ip,
+        "status.hostIP": pod.status.host_ip,
+        "spec.nodeName": pod.spec.node_name,
+        "metadata.name": pod.metadata.name,
+    }
+    argv = (*wire.command, *wire.args)
+    values = (
+        (each.name, each.value or downward.get(each.value_from.field_ref.field_path)) for each in wire.env
+    )
+    probes = (wire.readiness_probe, wire.liveness_probe, wire.startup_probe)
+    return Container(
+        name=sys.intern(wire.name),
+        image=sys.intern(wire.image),
+        argv=tuple(map(sys.intern, argv)),  # a DaemonSet repeats them on every node
+        env=tuple((name, value or "") for name, value in values if _is_needed(name, value, argv)),
+        ports=tuple((port.name, port.container_port) for port in wire.ports),
+        probe=next((probe.http_get for probe in probes if probe and probe.http_get), None),
+    )
+
+
+def pod_record(wire: WirePod) -> Pod:
+    meta, static = wire.metadata, wire.metadata.annotations.mirror is not None
+    finished = not static and wire.status.phase in ("Succeeded", "Failed")
+    ready = find_condition(wire.status.conditions, "Ready")
+    # A pod begins as not Ready; if it last turned so well after its start, it was Ready in between.
+    began = max(seconds(meta.creation_timestamp), seconds(wire.status.start_time))
+    return Pod(
+        name=meta.name,
+        namespace=sys.intern(meta.namespace),
+        labels=tuple((sys.intern(key), sys.intern(value)) for key, value in meta.labels.items()),
+        created=seconds(meta.creation_timestamp),
+        node=wire.spec.node_name,
+        ip=wire.status.pod_ip,
+        host_network=wire.spec.host_network,
+        ready=ready.status == "True",
+        has_been_ready=seconds(ready.last_transition_time) > began + _FIRST_STATUS_SECONDS,
+        static=static,
+        per_node=any(owner.kind == "DaemonSet" for owner in meta.owner_references),
+        leaving=finished or meta.deletion_timestamp is not None,
+        containers=tuple(_container(each, wire) for each in wire.spec.containers),
+    )

@@ -1,0 +1,170 @@
+"""The resources that several checks watch, and the few fields of each that are decoded."""
+
+import sys
+from datetime import datetime
+
+from msgspec import field
+
+from kubevitals.core.objects import Endpoint, EndpointSlice, Lease, Node, Query, Resource, Service
+from kubevitals.core.pod_wire import WirePod, pod_record
+from kubevitals.core.wire import (
+    Condition,
+    LabelledMeta,
+    Port,
+    Reference,
+    TimedMeta,
+    Wire,
+    find_condition,
+    seconds,
+)
+
+_REMOVAL_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
+
+
+class Address(Wire):
+    type: str = ""
+    address: str = ""
+
+
+class _NodeInfo(Wire):
+    kubelet_version: str = ""
+
+
+class _NodeStatus(Wire):
+    conditions: list[Condition] | None = None
+    addresses: list[Address] | None = None
+    node_info: _NodeInfo = field(default_factory=_NodeInfo)
+
+
+class _Taint(Wire):
+    key: str
+
+
+class _NodeSpec(Wire):
+    unschedulable: bool = False
+    taints: list[_Taint] = []
+
+
+class NodeMeta(LabelledMeta):
+    deletion_timestamp: str | None = None
+
+
+class WireNode(Wire):
+    metadata: NodeMeta
+    spec: _NodeSpec = field(default_factory=_NodeSpec)
+    status: _NodeStatus = field(default_factory=_NodeStatus)
+
+    @property
+    def is_being_removed(self) -> bool:
+        tainted = any(taint.key in _REMOVAL_TAINTS for taint in self.spec.taints)
+        return tainted or self.metadata.deletion_timestamp is not None
+
+
+def node_record(wire: WireNode) -> Node:
+    meta, status = wire.metadata, wire.status
+    ready, found = find_condition(status.conditions, "Ready"), status.addresses or ()
+    return Node(
+        name=meta.name,
+        uid=meta.uid,
+        created=seconds(meta.creation_timestamp),
+        status=sys.intern(ready.status),
+        reason=sys.intern(ready.reason[:100]),
+        since=seconds(ready.last_transition_time),
+        internal_ips=tuple(each.address for each in found if each.type == "InternalIP"),
+        external_ips=tuple(each.address for each in found if each.type == "ExternalIP"),
+        version=sys.intern(status.node_info.kubelet_version[:100]),
+        out_of_service=wire.spec.unschedulable or wire.is_being_removed,
+        openshift="node.openshift.io/os_id" in meta.labels,
+    )
+
+
+class _LeaseSpec(Wire):
+    holder_identity: str | None = None
+    lease_duration_seconds: int | None = None
+    renew_time: datetime | None = None
+
+
+class WireLease(Wire):
+    metadata: LabelledMeta
+    spec: _LeaseSpec = field(default_factory=_LeaseSpec)
+
+
+def lease_record(wire: WireLease) -> Lease:
+    labels = wire.metadata.labels
+    is_identity = labels.get("apiserver.kubernetes.io/identity") == "kube-apiserver"
+    return Lease(
+        name=wire.metadata.name,
+        holder=wire.spec.holder_identity or "",
+        duration=wire.spec.lease_duration_seconds or 15,
+        renewed=seconds(wire.spec.renew_time),
+        apiserver_host=labels.get("kubernetes.io/hostname", wire.metadata.name) if is_identity else "",
+    )
+
+
+class _EndpointConditions(Wire):
+    ready: bool | None = None
+    terminating: bool | None = None
+
+
+class _Endpoint(Wire):
+    addresses: list[str] = []
+    node_name: str = ""
+    target_ref: Reference = field(default_factory=Reference)
+    conditions: _EndpointConditions = field(default_factory=_EndpointConditions)
+
+
+class _Slice(Wire):
+    metadata: TimedMeta
+    endpoints: list[_Endpoint] | None = None
+    ports: list[Port] | None = None
+
+
+def _slice(wire: _Slice) -> EndpointSlice:
+    endpoints = tuple(
+        Endpoint(each.addresses[0], each.target_ref.name, each.node_name, each.conditions.ready is not False)
+        for each in wire.endpoints or ()
+        if each.addresses and not each.conditions.terminating
+    )
+    meta, ports = wire.metadata, tuple((each.name, each.port) for each in wire.ports or ())
+    service = f"{meta.namespace}/{meta.labels.get(SERVICE_LABEL, '')}"
+    return EndpointSlice(meta.name, endpoints, ports, service, meta.changed())
+
+
+class _ServiceSpec(Wire):
+    cluster_ip: str = field(name="clusterIP", default="")
+    external_name: str = ""
+    ports: list[Port] = []
+    selector: dict[str, str] = {}
+
+
+class _Service(Wire):
+    metadata: LabelledMeta
+    spec: _ServiceSpec = field(default_factory=_ServiceSpec)
+
+
+def _service(wire: _Service) -> Service:
+    meta, spec = wire.metadata, wire.spec
+    return Service(
+        name=meta.name,
+        namespace=sys.intern(meta.namespace),
+        app=meta.labels.get("k8s-app", ""),
+        created=seconds(meta.creation_timestamp),
+        cluster_ip="" if spec.cluster_ip == "None" else spec.cluster_ip,
+        external_name=spec.external_name,
+        ports=tuple((sys.intern(each.name), each.port) for each in spec.ports),
+        selector=tuple((sys.intern(key), value) for key, value in spec.selector.items()),
+    )
+
+
+SERVICE_LABEL = "kubernetes.io/service-name"
+PODS = Resource("pods", "/api/v1", WirePod, pod_record)
+LEASES = Resource("leases", "/apis/coordination.k8s.io/v1", WireLease, lease_record, lambda lease: lease.name)
+SLICES = Resource("endpointslices", "/apis/discovery.k8s.io/v1", _Slice, _slice)
+SERVICES = Resource("services", "/api/v1", _Service, _service)
+NODES = Query(Resource("nodes", "/api/v1", WireNode, node_record))
+SYSTEM_LEASES = Query(LEASES, "kube-system")
+NODE_LEASES = f"{LEASES.api}/namespaces/kube-node-lease/leases"
+
+
+def service_query(namespace: str, name: str) -> Query:
+    return Query(SLICES, namespace, f"{SERVICE_LABEL}={name}")

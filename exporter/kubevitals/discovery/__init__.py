@@ -1,1 +1,0 @@
-"""Cluster objects and settings in, a plan of what to probe out. Pure."""

@@ -1,1 +1,0 @@
-"""Runs discovery, probes and verdicts on their schedule."""

@@ -1,0 +1,88 @@
+"""What probes are given, and the parts that several of them share."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from kubevitals.core import metrics
+from kubevitals.core.context import NEVER
+from kubevitals.core.facts import Facts
+from kubevitals.core.metrics import Histogram, Metric, Sample
+from kubevitals.core.observations import Observation, Tally
+from kubevitals.core.reasons import Failure
+from kubevitals.core.targets import ApiserverTarget
+from kubevitals.kube.connection import Connection, Rejection
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.net.http import Response
+
+# A kept connection hides an expired certificate and a full accept queue.
+CONNECTION_LIFETIME = 60
+RETRY_DENIED_INTERVALS = 60  # each refusal is a line in the audit log
+
+
+class ProbeContext:
+    def __init__(self, access: Access | None, facts: Callable[[], Facts]) -> None:
+        self.access = access
+        self.facts = facts  # for what changes too often to be a part of a target
+        self._histograms: dict[tuple[Metric, tuple[str, ...]], Histogram] = {}
+
+    def observe(self, metric: Metric, seconds: float, *labels: str) -> None:
+        self._histograms.setdefault((metric, labels), Histogram(metrics.LATENCY_BOUNDS)).observe(seconds)
+
+    def samples(self) -> list[Sample]:
+        return [metric(histogram, *labels) for (metric, labels), histogram in self._histograms.items()]
+
+
+class ThroughApiserver:
+    """The base of every probe that sends its requests to an apiserver."""
+
+    def __init__(self, target: ApiserverTarget, context: ProbeContext) -> None:
+        assert context.access
+        self._connection = Connection(context.access, target.server)
+        self._context = context
+        self._denied: dict[str, tuple[float, Response]] = {}
+
+    async def _request(self, path: str, timeout: float, **options: Any) -> Response:
+        """A successful reply. Raises Failure. A path that was forbidden is not asked again for a while."""
+        denied_at, response = self._denied.get(path, (NEVER, None))
+        if (
+            response is None
+            or time.monotonic() - denied_at > RETRY_DENIED_INTERVALS * self._context.facts().settings.interval
+        ):
+            response = await self._connection.fetch(path, timeout, **options)
+            self._denied.pop(path, None)
+            if response.status == 403:
+                self._denied[path] = time.monotonic(), response
+        if not 200 <= response.status < 300:
+            raise Rejection(response)
+        return response
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+async def repeat(ask: Callable[[], Awaitable[Observation]], times: int, *, together: bool) -> Observation:
+    """Several requests as one observation, which has a problem only if all of them failed."""
+
+    async def timed() -> tuple[Observation, float]:
+        began = time.monotonic()
+        try:
+            return await ask(), time.monotonic() - began
+        except Failure as failure:
+            return Observation(problem=failure.problem), 0
+
+    results = list(await asyncio.gather(*(timed() for _ in range(times if together else 1))))
+    # One after another, they stop at a failure or after two seconds: the next would take as long.
+    while len(results) < times and not results[-1][0].problem and sum(each for _, each in results) < 2:
+        results.append(await timed())
+    passed = [seconds for seen, seconds in results if not seen.problem]
+    tally = Tally(len(results), len(results) - len(passed), min(passed, default=0))
+    seen = (
+        min((seen for seen, _ in results), key=lambda each: each.problem is not None)
+        if together
+        else results[-1][0]
+    )
+    return replace(seen, tally=tally)

@@ -1,1 +1,0 @@
-"""Frozen records that the other layers pass to each other."""

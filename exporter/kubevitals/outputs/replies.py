@@ -1,0 +1,99 @@
+"""HTTP replies that every set of routes needs."""
+
+import asyncio
+import gzip
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from kubevitals.core.metrics import Sample
+from kubevitals.core.verdicts import NodeReport
+from kubevitals.outputs.exposition import OPENMETRICS_TYPE, TEXT_TYPE, write
+
+SEND_SECONDS = 30  # for a client to take a reply
+_SLICE = 64 * 1024
+_ONLY_OWN_FILES = "default-src 'self'; img-src data:; object-src 'none'; base-uri 'none'"
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+
+
+class MetricsFormat(Struct, frozen=True):
+    as_openmetrics: bool
+    gzipped: bool
+
+    @classmethod
+    def wanted_by(cls, request: web.Request) -> Self:
+        return cls(
+            _accepts(request, "Accept", "application/openmetrics-text"),
+            _accepts(request, "Accept-Encoding", "gzip"),
+        )
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            "Content-Type": OPENMETRICS_TYPE if self.as_openmetrics else TEXT_TYPE,
+            "Vary": "Accept, Accept-Encoding",
+            **({"Content-Encoding": "gzip"} if self.gzipped else {}),
+        }
+
+    def body(self, samples: Iterable[Sample], nodes: NodeReport | None = None) -> bytes:
+        text = write(samples, nodes, as_openmetrics=self.as_openmetrics)
+        return gzip.compress(text, compresslevel=1) if self.gzipped else text
+
+
+def _accepts(request: web.Request, header: str, wanted: str) -> bool:
+    for offer in request.headers.get(header, "").lower().replace(" ", "").split(","):
+        name, *parameters = offer.split(";")
+        if name == wanted and not any(each.rstrip("0.") == "q=" for each in parameters):
+            return True
+    return False
+
+
+async def send_page(name: str, _: web.Request) -> web.Response:
+    text = (files("kubevitals.outputs") / "page" / name).read_text(encoding="utf-8")
+    return web.Response(
+        text=text,
+        content_type=_TYPES[Path(name).suffix],
+        headers={"Content-Security-Policy": _ONLY_OWN_FILES},
+    )
+
+
+async def send_json(request: web.Request, document: object, status: int = 200) -> web.StreamResponse:
+    return await send(request, msgspec.json.encode(document), {"Content-Type": "application/json"}, status)
+
+
+async def send(
+    request: web.Request, body: bytes, headers: dict[str, str], status: int = 200
+) -> web.StreamResponse:
+    """In slices and against a deadline, so a client that never reads holds little, and not for long."""
+    response = web.StreamResponse(status=status, headers=headers)
+    response.content_length = len(body)
+    try:
+        async with asyncio.timeout(SEND_SECONDS):
+            await response.prepare(request)
+            for start in range(0, 0 if request.method == "HEAD" else len(body), _SLICE):
+                await response.write(memoryview(body)[start : start + _SLICE])
+            await response.write_eof()
+    except (TimeoutError, ConnectionError):
+        if request.transport:
+            request.transport.abort()
+    return response
+
+
+class ReplyCache:
+    """Bodies made from one source, so that many clients cost no more than one."""
+
+    def __init__(self) -> None:
+        self._source: object = None
+        self._bodies: dict[object, bytes] = {}
+
+    def get(self, source: object, key: object, make: Callable[[], bytes]) -> bytes:
+        if source != self._source:
+            self._source, self._bodies = source, {}
+        if key not in self._bodies:
+            self._bodies[key] = make()
+        return self._bodies[key]

@@ -1,1 +1,0 @@
-"""A target in, an observation out. Probes judge nothing."""

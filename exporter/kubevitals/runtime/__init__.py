@@ -1,0 +1,1 @@
+"""Runs the checks against one cluster, or against a fleet."""

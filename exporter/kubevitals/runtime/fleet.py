@@ -1,0 +1,193 @@
+"""Keeps one monitor running for each cluster of this shard."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kubevitals.config.clusters import ClustersSettings
+from kubevitals.config.errors import ConfigError
+from kubevitals.core import metrics
+from kubevitals.core.facts import Setup
+from kubevitals.core.log_context import CURRENT_CLUSTER
+from kubevitals.core.metrics import Sample
+from kubevitals.core.settings import Settings
+from kubevitals.core.states import State
+from kubevitals.core.text import clean
+from kubevitals.core.verdicts import Snapshot, unusable
+from kubevitals.kube.client import Client
+from kubevitals.kube.kubeconfig import Access
+from kubevitals.kube.watch import Watch
+from kubevitals.runtime.cluster_sources import (
+    ClusterEntry,
+    ContextsSource,
+    FolderSource,
+    SecretsSource,
+    Source,
+    without_duplicates,
+)
+from kubevitals.runtime.monitor import Monitor
+from kubevitals.runtime.tasks import TaskSet, supervise
+
+log = logging.getLogger(__name__)
+STEP_SECONDS = 1
+START_SPACING_SECONDS = 0.1  # the first lists and handshakes of all clusters at once would time out
+REMOVED_SECONDS = 600
+
+
+class Shard(Struct, frozen=True):
+    number: int = 0
+    total: int = 1
+
+    def owns(self, name: str) -> bool:
+        """Rendezvous hashing: a new shard takes its share from the others, and nothing else moves."""
+        weights = [hashlib.sha256(f"{shard}/{name}".encode()).digest() for shard in range(self.total)]
+        return weights.index(max(weights)) == self.number
+
+
+class FleetCluster:
+    def __init__(self, entry: ClusterEntry) -> None:
+        self.entry = entry
+        self.monitor: Monitor | None = None
+        self.error = entry.error
+
+    @property
+    def snapshot(self) -> Snapshot | None:
+        if self.error:
+            return replace(unusable(self.entry.name, self.error, time.time()), made_at=time.monotonic())
+        return self.monitor.snapshot if self.monitor else None
+
+
+class Fleet:
+    def __init__(
+        self, settings: Settings, shard: Shard, kubeconfig: Path | None, management: Access | None
+    ) -> None:
+        self.clusters: dict[str, FleetCluster] = {}
+        self.last_step, self.is_ready = time.monotonic(), False
+        self._settings, self._shard, self._kubeconfig = settings, shard, kubeconfig
+        self._management = Client(management) if management else None
+        self._sources = self._make_sources(settings.section(ClustersSettings))
+        self._entries: dict[str, list[ClusterEntry]] = {}  # the last good list of each source
+        self._errors: dict[str, str] = {}
+        self._removed_at: dict[str, float] = {}
+        self._watches, self._monitors = TaskSet[Watch](), TaskSet[FleetCluster]()
+        self._next_start = 0.0
+
+    def _make_sources(self, wanted: ClustersSettings) -> list[Source]:
+        sources: list[Source] = []
+        if wanted.contexts:
+            sources.append(ContextsSource(self._kubeconfig, wanted.contexts))
+        if wanted.kubeconfig_dir:
+            sources.append(FolderSource(wanted.kubeconfig_dir))
+        if wanted.secrets:
+            if self._management is None:
+                raise ConfigError(
+                    "clusters.secrets needs the management cluster: "
+                    "start kubevitals in it, or with --kubeconfig"
+                )
+            sources += [
+                SecretsSource(self._management, wanted.secrets, each) for each in wanted.secrets.where
+            ]
+        return sources
+
+    def reconfigure(self, settings: Settings) -> None:
+        if (wanted := settings.section(ClustersSettings)) != self._settings.section(ClustersSettings):
+            self._sources = self._make_sources(wanted)
+        self._settings = settings
+        for cluster in self.clusters.values():
+            if cluster.monitor:
+                cluster.monitor.reconfigure(settings)
+
+    async def run(self) -> None:
+        while True:
+            self.step()
+            await asyncio.sleep(STEP_SECONDS)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(self._monitors.close(), self._watches.close())
+        if self._management:
+            await self._management.close()
+
+    def step(self) -> None:
+        now, self.last_step = time.time(), time.monotonic()
+        self._watches.follow(
+            (each.watch for each in self._sources if isinstance(each, SecretsSource)), Watch.run
+        )
+        entries, before = self._read_sources(), self.clusters
+        self.clusters = {
+            name: before[name] if name in before and before[name].entry == entry else FleetCluster(entry)
+            for name, entry in entries.items()
+            if self._shard.owns(name)
+        }
+        self._monitors.follow(self.clusters.values(), self._monitor)
+        removed = self._removed_at | dict.fromkeys(before.keys() - entries.keys(), now)
+        self._removed_at = {
+            name: at for name, at in removed.items() if name not in entries and now - at < REMOVED_SECONDS
+        }
+
+    def _read_sources(self) -> dict[str, ClusterEntry]:
+        """A source that fails keeps its clusters. An outage of the management cluster removes none."""
+        errors = {}
+        for source in self._sources:
+            try:
+                self._entries[source.name] = source.entries()
+            except ConfigError as error:
+                errors[source.name] = clean(str(error))
+                if source.name in self._entries and source.name not in self._errors:
+                    log.warning("keeping the last list of clusters: %s", error, extra={"source": source.name})
+        self._errors = errors
+        self._entries = {
+            each.name: self._entries[each.name] for each in self._sources if each.name in self._entries
+        }
+        is_awaited = any(isinstance(each, SecretsSource) and each.watch.is_awaited for each in self._sources)
+        self.is_ready = self.is_ready or (bool(self._entries) and not is_awaited)
+        return without_duplicates(chain.from_iterable(self._entries.values()))
+
+    async def _monitor(self, cluster: FleetCluster) -> None:
+        CURRENT_CLUSTER.set(cluster.entry.name)
+        self._next_start = max(self._next_start + START_SPACING_SECONDS, time.monotonic())
+        await asyncio.sleep(self._next_start - time.monotonic())
+        access = await self._access(cluster)
+        setup = Setup(name=cluster.entry.name, in_fleet=True, hosting=cluster.entry.hosting)
+        cluster.monitor = Monitor(self._settings, access, setup, management=self._management)
+        async with contextlib.aclosing(cluster.monitor):
+            await supervise(cluster.monitor.run)
+
+    async def _access(self, cluster: FleetCluster) -> Access:
+        """Tries until it works, because the files that a kubeconfig names may appear later."""
+        while True:
+            before = cluster.error
+            try:
+                if cluster.entry.context:
+                    access, cluster.error = cluster.entry.context.access(), ""
+                    return access
+            except ConfigError as error:
+                cluster.error = str(error)
+            if cluster.error != before:
+                log.warning("cannot check the cluster: %s", cluster.error)
+            await asyncio.sleep(self._settings.interval)
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Warning: cannot read clusters from {source}: {error}" for source, error in self._errors.items()
+        ]
+
+    def samples(self) -> Iterator[Sample]:
+        states = Counter(
+            snapshot.state if (snapshot := each.snapshot) else State.STARTING
+            for each in self.clusters.values()
+        )
+        yield from (metrics.FLEET_CLUSTERS(states[state], state) for state in State)
+        yield from (
+            metrics.FLEET_SOURCE_OK(each.name not in self._errors, each.name) for each in self._sources
+        )
+        yield from (metrics.FLEET_REMOVED(at, name) for name, at in self._removed_at.items())

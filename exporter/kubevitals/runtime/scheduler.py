@@ -1,0 +1,152 @@
+"""Probes each target on its own schedule, so that one that hangs delays no other."""
+
+import asyncio
+import logging
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from kubevitals.core import addresses, metrics
+from kubevitals.core.certificates import read_certificate
+from kubevitals.core.check import Probe
+from kubevitals.core.metrics import Histogram, Sample
+from kubevitals.core.observations import Observation, ProbeStatus
+from kubevitals.core.reasons import Failure, Fault, Problem, Reason, ReasonCode
+from kubevitals.core.targets import Target
+from kubevitals.kube.probing import CONNECTION_LIFETIME, ProbeContext
+from kubevitals.runtime.state import ClusterState
+from kubevitals.runtime.tasks import TaskSet
+
+log = logging.getLogger(__name__)
+# A probe makes a few requests, each with its own deadline. This catches one that forgot.
+BACKSTOP_TIMEOUTS = 5
+# Probes go in this many batches an interval: waking up costs more CPU than a probe does.
+TURNS = 4
+RETRY_INTERVALS = 12  # a rare probe that failed is tried again after no more than this
+
+
+class ProbeScheduler:
+    def __init__(self, state: ClusterState, context: ProbeContext) -> None:
+        self._state, self._context = state, context
+        self._kinds = {kind: how for check in state.checks for kind, how in check.probes.items()}
+        self._tasks = TaskSet[Target]()
+        self._durations: dict[str, Histogram] = {}
+        self._failures: dict[str, Counter[ReasonCode]] = {}
+        self._delays = Histogram(metrics.LATENCY_BOUNDS)
+
+    def follow(self, targets: set[Target]) -> None:
+        names = {target.component for target in targets}
+        self._durations = {
+            name: self._durations.get(name) or Histogram(metrics.LATENCY_BOUNDS) for name in names
+        }
+        self._failures = {name: self._failures.get(name, Counter()) for name in names}
+        self._tasks.follow(targets, self._run)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    def samples(self) -> Iterator[Sample]:
+        yield metrics.PROBE_DELAY(self._delays)
+        for component, histogram in sorted(self._durations.items()):
+            yield metrics.PROBE_DURATION(histogram, component)
+            for reason, count in self._failures[component].items():
+                yield metrics.PROBE_FAILURES(count, component, reason)
+
+    async def _run(self, target: Target) -> None:
+        kind = self._kinds[type(target)]
+        probe = _Guarded(lambda: kind.make(target, self._context))
+        # Spread over the first minute, so that all targets do not reconnect in one moment ever after.
+        renew_at = time.monotonic() + CONNECTION_LIFETIME * (hash(target) % 997 + 1) / 997
+        try:
+            while True:
+                status = await self._probe_round(target, probe)
+                may_pass = status.problem and status.problem.reason.fault is not Fault.KUBEVITALS
+                every = min(kind.every, RETRY_INTERVALS) if may_pass else kind.every
+                interval = self._state.settings.interval * every
+                if time.monotonic() + 2 * interval > renew_at:
+                    await probe.close()
+                    renew_at = time.monotonic() + CONNECTION_LIFETIME + 1.5 * interval
+                await self._wait_for_turn(target, interval)
+        finally:
+            await probe.close()
+
+    async def _probe_round(self, target: Target, probe: Probe) -> ProbeStatus:
+        before, began = self._state.probes.get(target), time.monotonic()
+        known = before.problem if before else None
+        attempts = [await self._attempt(target, probe, after_failure=known is not None)]
+        if _needs_confirming(attempts[0].problem, before):
+            attempts.append(await self._attempt(target, probe, after_failure=True))
+        self._state.on_probe(target, attempts, began)
+        return self._state.probes[target]
+
+    async def _attempt(self, target: Target, probe: Probe, *, after_failure: bool) -> Observation:
+        began = time.monotonic()
+        seen = await probe(self._state.settings.timeout, after_failure=after_failure)
+        seconds = time.monotonic() - began
+        self._durations[target.component].observe(seconds)
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("probed", extra=_log_fields(target, seen, seconds))
+        if seen.problem:
+            self._failures[target.component][seen.problem.reason] += 1
+            await probe.close()  # so that a new connection confirms it
+        return seen
+
+    async def _wait_for_turn(self, target: Target, interval: float) -> None:
+        """A component's targets go together, so that their answers compare. The rest are spread out."""
+        turn = zlib.crc32(target.component.encode()) % TURNS / TURNS
+        phase = (turn + zlib.crc32(self._state.setup.name.encode()) / 2**32) * interval
+        now = time.monotonic()
+        wait = interval - (now + 0.01 - phase) % interval + 0.01  # timers can fire a little early
+        await asyncio.sleep(wait)
+        self._delays.observe(max(time.monotonic() - now - wait, 0))
+
+
+def _needs_confirming(problem: Problem | None, before: ProbeStatus | None) -> bool:
+    if problem is None:
+        return False
+    if before is None:  # an address that has never answered is not held against anyone
+        return problem.reason not in (Reason.UNREACHABLE, Reason.FORBIDDEN)
+    return before.problem is None or before.problem.reason is not problem.reason
+
+
+def _log_fields(target: Target, seen: Observation, seconds: float) -> dict[str, object]:
+    url = getattr(target, "url", None) or getattr(target, "server", None)
+    return {
+        "component": target.component,
+        "probe": type(target).__name__.removesuffix("Target"),
+        "address": addresses.label(url) if url else None,
+        "result": seen.problem.reason if seen.problem else Reason.OK,
+        "detail": seen.problem.detail if seen.problem else None,
+        "seconds": round(seconds, 4),
+    }
+
+
+class _Guarded:
+    """Whatever goes wrong inside a probe becomes an observation, so that no old good state remains."""
+
+    def __init__(self, make: Callable[[], Probe]) -> None:
+        self._make = make
+        self._probe: Probe | None = None
+        self._last_bug = ""
+
+    async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
+        try:
+            self._probe = self._probe or self._make()
+            async with asyncio.timeout(timeout * BACKSTOP_TIMEOUTS):
+                return await self._probe(timeout, after_failure=after_failure)
+        except Failure as failure:
+            return Observation(problem=failure.problem, certificate=read_certificate(failure.certificate))
+        except Exception as error:
+            if (name := type(error).__name__) != self._last_bug:
+                log.exception("a probe failed")
+                self._last_bug = name
+            return Observation(problem=Problem(Reason.PROBE_ERROR, f"the probe raised {name}"))
+
+    async def close(self) -> None:
+        try:
+            if self._probe:
+                await self._probe.close()
+        except Exception:
+            log.exception("a probe failed to close")
+            self._probe = None

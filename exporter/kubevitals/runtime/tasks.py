@@ -1,0 +1,44 @@
+"""One task for each member of a set that changes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Generic, TypeVar
+
+log = logging.getLogger(__name__)
+KeyT = TypeVar("KeyT")
+
+
+class TaskSet(Generic[KeyT]):
+    def __init__(self) -> None:
+        self._tasks: dict[KeyT, asyncio.Task[None]] = {}
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    def follow(self, keys: Iterable[KeyT], run: Callable[[KeyT], Coroutine[Any, Any, None]]) -> None:
+        """Stops the tasks whose keys have gone, and starts one for each new key."""
+        wanted = set(keys)
+        for key in self._tasks.keys() - wanted:
+            self._stop(key)
+        for key in wanted - self._tasks.keys():
+            self._tasks[key] = asyncio.create_task(run(key))
+
+    def _stop(self, key: KeyT) -> None:
+        task = self._tasks.pop(key)
+        task.cancel()
+        self._stopping.add(task)
+        task.add_done_callback(self._stopping.discard)
+
+    async def close(self) -> None:
+        for key in list(self._tasks):
+            self._stop(key)
+        await asyncio.gather(*self._stopping, return_exceptions=True)
+
+
+async def supervise(run: Callable[[], Awaitable[None]]) -> None:
+    """Runs a loop for ever. If it keeps failing nothing is published, and /-/healthy says so."""
+    while True:
+        try:
+            await run()
+        except Exception:
+            log.exception("the main loop failed; starting it again")
+            await asyncio.sleep(1)

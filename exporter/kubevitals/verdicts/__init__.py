@@ -1,1 +1,0 @@
-"""Observations and the time in, verdicts out. Pure."""
