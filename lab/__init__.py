@@ -9,3 +9,6 @@ RULES = ROOT / "alerts" / "kubevitals.rules.yaml"
 
 class LabError(Exception):
     """The lab cannot do what was asked; the message says why."""
+
+
+RELEASED = ROOT / "tests" / "data" / "release-0.1.0"  # what the first release shipped

@@ -1,5 +1,6 @@
 """A real Kubernetes control plane, spread over hosts."""
 
+import base64
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Shape:
     etcd_bundle: str | None = None  # a folder of lab.programs; by default 3.5, or else 3.4
     tunnel: str = ""  # "proxy" or "ssh"
     apiserver_flags: Sequence[str] = ()
+    workloads: bool = False  # run Deployments, with the usual rights for each controller and the scheduler
 
 
 def minimal(**changes: object) -> Shape:
@@ -144,6 +146,7 @@ class Cluster:
             "--kubelet-preferred-address-types=InternalIP",
             "--authorization-mode=Node,RBAC",
             "--allow-privileged",
+            "--enable-aggregator-routing",  # no kube-proxy runs here
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self._signing_key.cert}",
             f"--service-account-signing-key-file={self._signing_key.key}",
@@ -153,16 +156,20 @@ class Cluster:
         ]
         self._start("kube-apiserver", host, flags)
 
-    def start_elected(self, component: str, host: Host) -> None:
+    def start_elected(self, component: str, host: Host, *extra: str) -> None:
         """Start a scheduler or controller-manager, on its own host's apiserver if there is one."""
         apiserver = host.name if host.name in self.apiservers else self.shape.apiservers[0]
+        is_limited = self.shape.workloads and component == "kube-scheduler"
+        user = self.ca.issue("system:kube-scheduler") if is_limited else self.admin
         flags = [
-            f"--kubeconfig={self.kubeconfig_for(self.admin, self.url(apiserver))}",
+            f"--kubeconfig={self.kubeconfig_for(user, self.url(apiserver))}",
             f"--bind-address={'127.0.0.1' if self.shape.loopback else '0.0.0.0'}",
         ]
         if component == "kube-controller-manager":
-            flags += ["--controllers=nodelifecycle,endpointslice", "--node-monitor-grace-period=20s"]
-        self._start(component, host, flags)
+            more = ",deployment,replicaset,serviceaccount,garbagecollector" if self.shape.workloads else ""
+            flags += [f"--controllers=nodelifecycle,endpointslice{more}", "--node-monitor-grace-period=20s"]
+            flags += [f"--use-service-account-credentials={self.shape.workloads}"]
+        self._start(component, host, [*flags, *extra])
 
     def _everything(self) -> Iterator[tuple[str, str, Process]]:
         groups = {"etcd": self.etcd.members, "etcd-events": self.events.members, **self.processes}
@@ -219,6 +226,14 @@ class Cluster:
         )
         path = self.network.folder / f"kubeconfig-{abs(hash(text))}"
         return path if path.exists() else self.network.write(path.name, text)
+
+    def embedded_kubeconfig(self, server: str | None = None, user: Identity | None = None) -> str:
+        """The text of one that names no files, as in a Secret."""
+        document = json.loads(self.kubeconfig_for(user or self.admin, server).read_text())
+        for part in (document["clusters"][0]["cluster"], document["users"][0]["user"]):
+            for key in part.keys() - {"server"}:
+                part[f"{key}-data"] = base64.b64encode(Path(part.pop(key)).read_bytes()).decode()
+        return json.dumps(document)
 
     def grant(self, user: str, rules: list[Json]) -> None:
         rbac = "/apis/rbac.authorization.k8s.io/v1"

@@ -1,4 +1,4 @@
-"""Breaks a real control plane one thing at a time, and shows Kubernetes' answer beside ours."""
+"""Breaks a real control plane one thing at a time, and shows Kubernetes' answer beside that of kubevitals."""
 
 import argparse
 import contextlib
@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lab import objects
+from lab import objects, work
 from lab.cluster import Cluster, Shape
 from lab.doorway import offer
 from lab.exporter import Exporter, Status
@@ -27,6 +27,7 @@ class Act:
     title: str
     play: Callable[[Cluster], object]
     shows: Callable[[Status], object]
+    undo: Callable[[Cluster], object] = lambda _: None
 
 
 def _is(component: str, state: str) -> Callable[[Status], bool]:
@@ -54,6 +55,12 @@ ACTS = (
         _is("etcd-main", "degraded"),
     ),
     Act("The standby scheduler is killed", _kill_standby_scheduler, _is("kube-scheduler", "degraded")),
+    Act(
+        "A webhook that covers pods has no endpoints",
+        work.add_webhook,
+        _is("admission", "unhealthy"),
+        work.clean_up,
+    ),
     Act("The tunnel to the nodes freezes", _freeze_tunnel, _is("tunnel", "unhealthy")),
     Act(
         "A node flaps five times between two scrapes",
@@ -93,7 +100,8 @@ def _perform(act: Act, cluster: Cluster, exporter: Exporter, pause: float) -> No
         table.add_row(Text(_their_answer(cluster)), ours)
     console.print(table)
     time.sleep(pause)
-    with console.status("Mending"):
+    with console.status("Repairing"):
+        act.undo(cluster)
         cluster.mend()
         exporter.until(
             lambda status: status.document["state"] == "healthy" and not status.document["nodes"]["troubled"]

@@ -64,11 +64,11 @@ class Etcd:
             command += [f"--{side}trusted-ca-file={self._ca.cert}", f"--{side}client-cert-auth"]
         self.members[host.name] = host.start(self.name, command)
 
-    def ctl(self, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def ctl(self, *arguments: str, stdin: bytes = b"", only: str = "") -> subprocess.CompletedProcess[bytes]:
         live = [
             self.url(host)
             for name, host in self.hosts.items()
-            if host.connected and self.members[name].running
+            if host.connected and self.members[name].running and only in ("", name)
         ]
         tls = [f"--cacert={self._ca.cert}", f"--cert={self._client.cert}", f"--key={self._client.key}"]
         command = [programs.find("etcdctl"), f"--endpoints={','.join(live)}", *tls, *arguments]
@@ -94,23 +94,38 @@ class Etcd:
         members = json.loads(self._insist("member", "list", "--write-out=json"))["members"]
         self._insist("member", "remove", next(f"{m['ID']:x}" for m in members if m.get("name") == name))
 
-    def snapshot(self) -> Path:
-        (host,) = self.hosts.values()
-        path = host.network.folder / f"{self.name}.snapshot"
-        self._insist("snapshot", "save", str(path))
+    def snapshot(self, name: str = "snapshot") -> Path:
+        host = next(iter(self.hosts.values()))
+        path = host.network.folder / f"{self.name}.{name}"
+        wait_for(lambda: self.ctl("snapshot", "save", str(path), only=host.name).stdout, "a snapshot")
         return path
 
-    def restore(self, snapshot: Path) -> None:
-        """Put a store of one member back to a snapshot."""
-        (host,) = self.hosts.values()
-        data, peer = host.network.folder / f"{self.name}-{host.name}", self._peer_url(host)
-        self.members[host.name].kill()
-        shutil.rmtree(data)
-        flags = [f"--name={host.name}", f"--data-dir={data}", f"--initial-cluster={host.name}={peer}"]
-        command = [programs.find("etcdctl"), "snapshot", "restore", str(snapshot), *flags]
-        subprocess.run([*command, f"--initial-advertise-peer-urls={peer}"], check=True, capture_output=True)
-        self.members[host.name].mend()
+    def restore(self, snapshot: Path, **others: Path) -> None:
+        """Put the store back to a snapshot. `others` gives some members another one."""
+        peers = ",".join(f"{name}={self._peer_url(peer)}" for name, peer in self.hosts.items())
+        for name, host in self.hosts.items():
+            data = host.network.folder / f"{self.name}-{name}"
+            self.members[name].kill()
+            shutil.rmtree(data)
+            command = [programs.find("etcdctl"), "snapshot", "restore", str(others.get(name, snapshot))]
+            flags = [f"--name={name}", f"--data-dir={data}", f"--initial-cluster={peers}"]
+            subprocess.run(
+                [*command, *flags, f"--initial-advertise-peer-urls={self._peer_url(host)}"],
+                check=True,
+                capture_output=True,
+            )
+        for member in self.members.values():
+            member.mend()
         self.wait_until_up()
+
+    def follower(self) -> Host:
+        statuses = json.loads(self._insist("endpoint", "status", "--write-out=json"))
+        urls = [
+            each["Endpoint"]
+            for each in statuses
+            if each["Status"]["header"]["member_id"] != each["Status"]["leader"]
+        ]
+        return next(host for host in self.hosts.values() if self.url(host) in urls)
 
     def fill(self) -> None:
         """Write until the quota is passed and etcd raises NOSPACE."""

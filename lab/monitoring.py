@@ -16,7 +16,14 @@ from lab.waiting import wait_for
 
 
 class Prometheus:
-    def __init__(self, network: Network, rules: Sequence[Path] = (), alertmanager: str | None = None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        rules: Sequence[Path] = (),
+        alertmanager: str | None = None,
+        discovery: Sequence[str] = (),
+    ) -> None:
+        self._discovery = [{"url": url, "refresh_interval": "1s"} for url in discovery]
         self._network, self._rules, self._alertmanager = network, rules, alertmanager
         self._port = free_port()
         self._jobs: dict[str, dict[str, str]] = {}
@@ -41,7 +48,9 @@ class Prometheus:
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [str(path) for path in self._rules],
             "alerting": {"alertmanagers": managers},
-            "scrape_configs": [{"job_name": "kubevitals", "static_configs": targets}],
+            "scrape_configs": [
+                {"job_name": "kubevitals", "static_configs": targets, "http_sd_configs": self._discovery}
+            ],
         }
         return self._network.write(f"prometheus-{self._port}.yml", json.dumps(config))
 
@@ -55,6 +64,61 @@ class Prometheus:
         if reply["status"] != "success":
             raise ValueError(f"{expression}: {reply['error']}")
         return list(reply["data"]["result"])
+
+
+class VictoriaMetrics:
+    """With vmalert, in place of Prometheus. It scrapes the addresses that it is given at the start."""
+
+    def __init__(
+        self, network: Network, rules: Path, alertmanager: str, targets: Sequence[str], **labels: str
+    ) -> None:
+        job = {
+            "job_name": "kubevitals",
+            "scrape_interval": "1s",
+            "static_configs": [{"targets": targets, "labels": labels}],
+        }
+        config = network.write("victoria.json", json.dumps({"scrape_configs": [job]}))
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        flags = [
+            f"-promscrape.config={config}",
+            f"-storageDataPath={network.folder}/victoria-{port}",
+            "-search.latencyOffset=2s",
+            "-search.disableCache",
+        ]
+        store = network.start(
+            "victoria-metrics",
+            [
+                programs.find("victoria-metrics", "victoria-metrics"),
+                *flags,
+                f"-httpListenAddr=127.0.0.1:{port}",
+            ],
+        )
+        wait_for(lambda: self.query("kubevitals_build_info"), store.output)
+        flags = [f"-{each}.url={self.url}" for each in ("datasource", "remoteWrite")]
+        flags += [
+            f"-rule={rules}",
+            f"-notifier.url=http://{alertmanager}",
+            "-evaluationInterval=1s",
+            "-rule.evalDelay=3s",
+        ]
+        self._vmalert = f"127.0.0.1:{free_port()}"
+        self.processes = [
+            store,
+            network.start(
+                "vmalert",
+                [programs.find("vmalert", "victoria-metrics"), *flags, f"-httpListenAddr={self._vmalert}"],
+            ),
+        ]
+
+    def query(self, expression: str) -> list[dict[str, Any]]:
+        return list(
+            httpx.post(f"{self.url}/api/v1/query", data={"query": expression}).json()["data"]["result"]
+        )
+
+    def rules(self) -> list[dict[str, Any]]:
+        groups = httpx.get(f"http://{self._vmalert}/api/v1/rules").json()["data"]["groups"]
+        return [rule for group in groups for rule in group["rules"]]
 
 
 class Alertmanager:

@@ -28,6 +28,7 @@ def create_node(api: Api, name: str, ip: str, labels: Json | None = None, ready:
         "conditions": [ready_condition(ready)],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
         "nodeInfo": {"bootID": "first-boot"},
+        "capacity": {"cpu": "64", "memory": "256Gi", "pods": "5000"},
     }
     api.create(NODES, {"metadata": {"name": name, "labels": labels or {}}, "status": status})
 

@@ -22,11 +22,20 @@ class Authority:
         self._ca.cert_pem.write_to_path(self.cert)
 
     def issue(
-        self, name: str, *hosts: str, group: str = "lab", not_after: datetime | None = None
+        self,
+        name: str,
+        *hosts: str,
+        group: str = "lab",
+        not_after: datetime | None = None,
+        not_before: datetime | None = None,
     ) -> Identity:
         """A certificate for both ends of a connection: user `name` in `group`, server at `hosts`."""
         leaf = self._ca.issue_cert(
-            *(hosts or ["client.invalid"]), common_name=name, organization_name=group, not_after=not_after
+            *(hosts or ["client.invalid"]),
+            common_name=name,
+            organization_name=group,
+            not_after=not_after,
+            not_before=not_before,
         )
         identity = Identity(self._folder / f"{name}.crt", self._folder / f"{name}.key")
         leaf.cert_chain_pems[0].write_to_path(identity.cert)

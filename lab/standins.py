@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import json
 import resource
 import ssl
 import sys
@@ -76,6 +78,45 @@ async def socks_proxy(address: str) -> None:
 
     host, _, port = address.rpartition(":")
     await (await asyncio.start_server(relay, host, int(port))).serve_forever()
+
+
+async def balancer(address: str, delay: str, *backends: str) -> None:
+    """Gives each connection to the next backend, and holds its replies back for `delay` seconds."""
+    turns, loop = itertools.cycle(backends), asyncio.get_running_loop()
+
+    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            host, _, port = next(turns).rpartition(":")
+            far_reader, far_writer = await asyncio.open_connection(host, int(port))
+            sending = asyncio.create_task(pipe(reader, far_writer))
+            while data := await far_reader.read(65536):
+                loop.call_later(float(delay), writer.write, data)
+            await asyncio.sleep(float(delay))
+            sending.cancel()
+
+    host, _, port = address.rpartition(":")
+    await (await asyncio.start_server(relay, host, int(port))).serve_forever()
+
+
+async def webhook(port: str, cert: str, key: str, mood: str) -> None:
+    """An admission webhook that will `allow` or `deny` everything, or answer with an `error`."""
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
+            while head := (await reader.readuntil(b"\r\n\r\n")).lower():
+                review = json.loads(
+                    await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
+                )
+                review["response"] = {"uid": review.pop("request")["uid"], "allowed": mood == "allow"}
+                body, status = json.dumps(review).encode(), 500 if mood == "error" else 200
+                writer.write(
+                    b"HTTP/1.1 %d X\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s"
+                    % (status, len(body), body)
+                )
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(cert, key)
+    await (await asyncio.start_server(answer, "0.0.0.0", int(port), ssl=context)).serve_forever()
 
 
 async def flood(port: str, size: str) -> None:

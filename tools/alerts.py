@@ -77,7 +77,18 @@ def through_gaps(series: str, by: str) -> str:
 
 def _causes_an_outage() -> str:
     outage = state("unhealthy", 'kind=~"control-plane|etcd"')
-    return f'label_replace({CAUSED} and {SAME_EXPORTER} {outage} == 1, "component", "$1", "cause", "(.*)")'
+    causes = block("group by (cluster, cause) ", f"{CAUSED}\nand {SAME_EXPORTER} {outage} == 1")
+    return f'label_replace({causes}, "component", "$1", "cause", "(.*)")'
+
+
+def _lesser_cause() -> str:
+    """By itself it is only a warning. But its symptom, which does not page, would be critical."""
+    degraded, part = (
+        state("degraded", 'kind!="node"'),
+        state("unhealthy", 'kind="tunnel", component!="tunnel"'),
+    )
+    lesser = block(f"max by ({BY}) ", f"{degraded} == 1\nor {part} == 1")
+    return f"{lesser}\nand on (cluster, component) {_causes_an_outage()}"
 
 
 def _degraded() -> str:
@@ -249,7 +260,7 @@ ALERTS = (
         "critical",
         "{{ $labels.component }} causes an outage",
         _explained("Its fault stops another part of the control plane."),
-        f"""max by ({BY}) (\n  {state("degraded", 'kind!="node"')} == 1\n  or {state("unhealthy", 'kind="tunnel", component!="tunnel"')} == 1\n)\nand on (cluster, component) {_causes_an_outage()}""",
+        _lesser_cause(),
         grace="ComponentDown",
     ),
     *(

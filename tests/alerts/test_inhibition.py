@@ -19,8 +19,7 @@ def alert(name, component="", kind="", cluster="a", **more):
     return {key: value for key, value in labels.items() if value}
 
 
-SCHEDULER = alert("ComponentDown", "kube-scheduler", "control-plane")
-APISERVER = alert("APIServerDown", "kube-apiserver", "control-plane")
+SCHEDULER = alert("ComponentDown", "kube-scheduler", "control-plane", severity="critical")
 
 
 @pytest.mark.parametrize(
@@ -28,28 +27,18 @@ APISERVER = alert("APIServerDown", "kube-apiserver", "control-plane")
     [
         (
             alert("Cause", "etcd-main"),
-            [SCHEDULER, APISERVER, alert("TunnelDown", "tunnel", "tunnel"), alert("NodeFlapping", node="n")],
-            [
-                {**SCHEDULER, "cluster": "b"},
-                alert("ComponentDown", "gateway", "custom"),
-                alert("ExporterAbsent"),
-            ],
+            [alert("NodeFlapping", node="n"), alert("Blind", "x")],
+            [SCHEDULER, alert("NodeFlapping", cluster="b", node="n"), alert("ExporterAbsent")],
         ),
-        (alert("Cause", "etcd-events"), [APISERVER], [SCHEDULER]),
+        (alert("Cause", "etcd-main", cluster=""), [alert("Blind", "x", cluster="")], [alert("Blind", "x")]),
         (
-            alert("Cause", "kube-apiserver"),
-            [SCHEDULER],
-            [APISERVER, alert("EtcdStoreDown", "etcd-main", "etcd")],
-        ),
-        (alert("Cause", "etcd-main", cluster=""), [alert("Blind", "x", cluster="")], [SCHEDULER]),
-        (
-            alert("TunnelDown", "tunnel", "tunnel"),
-            [alert("ComponentDown", "konnectivity-server", "tunnel")],
-            [SCHEDULER],
+            SCHEDULER,
+            [alert("ComponentFlapping", "kube-scheduler", severity="warning")],
+            [alert("ComponentFlapping", "gateway", severity="warning")],
         ),
     ],
 )
-def test_cause_mutes_its_symptoms_within_its_cluster(cause, muted, heard):
+def test_warning_that_another_alert_covers_is_muted_within_its_cluster(cause, muted, heard):
     with Network() as network:
         alertmanager = Alertmanager(network, ROOT / "alerts" / "alertmanager.yaml")
 

@@ -1,8 +1,13 @@
 """Each trouble begins at 600 s, and is tested silent inside its grace, firing past it, and resolved."""
 
-import pytest
+import json
+import re
 
-from tests.support.rules import STEP, assert_alerts, component, exporter, series
+import pytest
+import yaml
+
+from lab import RULES
+from tests.support.rules import STEP, assert_alerts, component, exporter, series, symptom
 
 BEFORE, LASTS, AFTER = 600, 1800, 5400
 END = BEFORE + LASTS
@@ -101,6 +106,22 @@ ALERTS = [
             ([], 0),
         )
     ),
+    (
+        "ComponentDown",
+        outage("admission", kind="control-plane"),
+        180,
+        {**PAGE, "component": "admission"},
+        END,
+    ),
+    ("ComponentDown", outage("tunnel", kind="custom"), 180, {**WARNING, "component": "tunnel"}, END),
+    ("Risk", gauge("risk_info", None, 1, risk="version_skew", subject="kubelet"), 900, WARNING, END + STEP),
+    (
+        "LabelConflict",
+        gauge("component_state", None, 1, exported_component="etcd-main", component="x"),
+        300,
+        WARNING,
+        END,
+    ),
     ("Blind", outage("kube-scheduler", "unknown"), 900, {**WARNING, "component": "kube-scheduler"}, END),
 ]
 
@@ -184,7 +205,7 @@ def test_node_flapping_does_not_itself_flap(tmp_path):
     )
 
 
-def test_store_page_names_its_resources_and_says_that_it_is_masked(tmp_path):
+def test_store_page_names_its_resources_reason_replicas_and_next_step(tmp_path):
     inputs = (
         outage("etcd-events")
         + outage("etcd-main")
@@ -192,15 +213,21 @@ def test_store_page_names_its_resources_and_says_that_it_is_masked(tmp_path):
     )
     for resource in ("leases", "events"):
         inputs += gauge("etcd_resource_info", 1, 1, component="etcd-events", resource=resource)
+    inputs += gauge("component_reason_info", None, 1, component="etcd-main", reason="no_quorum")
+    inputs += gauge("component_advice_info", None, 1, component="etcd-main", advice="Start them.")
+    inputs += symptom("kube-scheduler", "etcd-main", (1, 1800))
+    for replica in ("cp3", "cp2"):
+        inputs += gauge("replica_state", 0, 1, component="etcd-main", replica=replica, state="unhealthy")
     descriptions = {
         "etcd-events": "It holds events, leases. An apiserver masks this: it still reports ready.",
-        "etcd-main": "It holds every resource that has no store of its own.",
+        "etcd-main": "It holds every resource that has no store of its own. "
+        "Reason: no_quorum. Replicas: cp2 cp3. Symptoms: kube-scheduler. Next step: Start them.",
     }
     alerts = [
         {
             "exp_labels": {**PAGE, "component": store, "kind": "etcd"},
             "exp_annotations": {
-                "summary": f"The store {store} is down. Do not restart the apiservers.",
+                "summary": f"The store {store} is down.",
                 "description": description,
                 "runbook_url": "docs/runbooks/KubeVitalsEtcdStoreDown.md",
             },
@@ -210,6 +237,131 @@ def test_store_page_names_its_resources_and_says_that_it_is_masked(tmp_path):
 
     check = {"eval_time": "900s", "alertname": "KubeVitalsEtcdStoreDown", "exp_alerts": alerts}
     assert_alerts(tmp_path, inputs + exporter(), {0: []}, alert_rule_tests=[check])
+
+
+@pytest.mark.parametrize(
+    ("name", "down", "up", "severity"),
+    [
+        ("kube-apiserver", 120, 30, PAGE),
+        ("etcd-main", 60, 30, PAGE),
+        ("kube-scheduler", 30, 120, WARNING),
+        ("gateway", 120, 30, WARNING),
+    ],
+)
+def test_outages_that_each_end_inside_their_grace_are_flapping(tmp_path, name, down, up, severity):
+    inputs = component(
+        name,
+        ("healthy", 1200),
+        *[("unhealthy", down), ("healthy", up)] * (3600 // (down + up)),
+        ("healthy", 1200),
+    )
+
+    firing = [("ComponentFlapping", {**severity, "component": name})]
+    assert_alerts(tmp_path, inputs + exporter(), {1290: [], 2400: firing, 4770: firing, 5460: []})
+
+
+def test_two_bad_samples_with_unknown_between_do_not_pass_the_grace(tmp_path):
+    inputs = component(
+        "kube-apiserver", ("unhealthy", 30), ("unknown", 2400), ("unhealthy", 30), ("healthy", 600)
+    )
+
+    assert_alerts(
+        tmp_path, inputs + exporter(), {at: [] for at in range(0, 3000, STEP)}, 'severity="critical"'
+    )
+
+
+@pytest.mark.parametrize(
+    ("state", "alert"), [("unhealthy", ("EtcdStoreDown", PAGE)), ("degraded", ("ComponentDegraded", WARNING))]
+)
+def test_exporter_that_asks_etcd_itself_outweighs_one_that_does_not(tmp_path, state, alert):
+    inputs = exporter(cluster="a") + exporter(cluster="b")
+    for cluster in "ab":
+        inputs += outage("etcd-main", state, cluster=cluster, instance="1") + outage(
+            "etcd-main", "healthy", cluster=cluster, instance="2"
+        )
+    for cluster, instance in ("a1", "b1", "b2"):
+        inputs += gauge(
+            "etcd_alarm", 0, 0, component="etcd-main", alarm="NOSPACE", cluster=cluster, instance=instance
+        )
+
+    assert_alerts(
+        tmp_path, inputs, {END - STEP: [(alert[0], {**alert[1], "cluster": "a", "component": "etcd-main"})]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("cause", "state", "alert"),
+    [("etcd-main", "unhealthy", "EtcdStoreDown"), ("etcd-main", "degraded", "ComponentDegraded")],
+)
+def test_only_the_cause_pages(tmp_path, cause, state, alert):
+    inputs = outage(cause, state)
+    for name, its in (
+        ("kube-apiserver", "unhealthy"),
+        ("kube-scheduler", "unhealthy"),
+        ("tunnel", "unknown"),
+        ("gateway", "degraded"),
+    ):
+        inputs += outage(name, its) + symptom(name, cause, (None, BEFORE), (1, LASTS), (None, AFTER))
+
+    page = [(alert, {**PAGE, "component": cause})]
+    assert_alerts(
+        tmp_path, inputs + exporter(), {BEFORE + 180: page, BEFORE + 870: page, END: [], END + 900: []}
+    )
+
+
+def test_serving_certificate_gets_one_alert_at_a_time(tmp_path):
+    risk, ends = (
+        {"risk": "certificate_expiring", "subject": "serving certificate of x r"},
+        (604800 + 1200, 3600),
+    )
+    inputs = series("risk_info", (1, 3600), **risk) + series("risk_deadline_timestamp_seconds", ends, **risk)
+    inputs += series("certificate_expiry_timestamp_seconds", ends, component="x", replica="r")
+
+    assert_alerts(
+        tmp_path,
+        inputs + exporter(),
+        {900: [("Risk", WARNING)], 2400: [("CertificateExpiring", {**WARNING, "component": "x"})]},
+    )
+
+
+def test_cluster_that_was_removed_from_a_fleet_is_not_absent_unless_it_came_back(tmp_path):
+    inputs = exporter(mode="fleet")
+    for name, started in (("removed", 0), ("returned", 400)):
+        inputs += exporter((1, BEFORE), (None, LASTS), cluster=name)
+        inputs += series(
+            "component_since_timestamp_seconds",
+            (started, BEFORE),
+            (None, LASTS),
+            cluster=name,
+            component="kube-apiserver",
+        )
+        inputs += [
+            {
+                "series": f'kubevitals_fleet_cluster_removed_timestamp_seconds{{name="{name}"}}',
+                "values": "300x3 stale",
+            }
+        ]
+
+    assert_alerts(tmp_path, inputs, {1500: [("ExporterAbsent", {**PAGE, "cluster": "returned"})]})
+
+
+def test_rules_work_with_a_namespace_forced_on_every_rule_and_selector(tmp_path):
+    document = yaml.safe_load(RULES.read_text())
+    for rule in (rule for group in document["groups"] for rule in group["rules"]):
+        rule["labels"] = {**rule.get("labels", {}), "namespace": "ns"}
+        rule["expr"] = re.sub(
+            r"(kubevitals_\w+|ALERTS_FOR_STATE)(\{?)",
+            lambda m: m[1] + ('{namespace="ns", ' if m[2] else '{namespace="ns"}'),
+            rule["expr"],
+        )
+    (tmp_path / "forced.json").write_text(json.dumps(document))
+    inputs = exporter((1, BEFORE), (None, LASTS), namespace="ns") + outage("etcd-main", namespace="ns")
+
+    expected = {
+        570: [],
+        900: [("ExporterAbsent", PAGE), ("EtcdStoreDown", {**PAGE, "component": "etcd-main"})],
+    }
+    assert_alerts(tmp_path, inputs, expected, rules=tmp_path / "forced.json")
 
 
 WELL = ("healthy", 1800)

@@ -70,9 +70,9 @@ async def test_requests_on_one_channel_are_classed_apart(ask):
         ("tls", "/moved"): 302,
         ("tls", "/huge"): ("reply_too_large", None),
         ("tls", "/hang"): ("timeout", Phase.SENT),
-        ("tls", "/ok", "wrong.test"): ("tls_error", None),
+        ("tls", "/ok", "wrong.test"): ("tls_error", Phase.HANDSHAKE),
         ("mute",): ("timeout", Phase.HANDSHAKE),
-        ("closed",): (refused, None),
+        ("closed",): (refused, Phase.CONNECTING),
         ("dropped",): ("unreachable", Phase.CONNECTING),
     }
 

@@ -11,6 +11,7 @@ from lab.cluster import minimal
 from lab.exporter import Answers
 from lab.systemd import MockSystemd
 from lab.waiting import wait_for
+from lab.work import pod_spec
 
 SHAPE = minimal(version="1.34", events=["ev1"], schedulers=["cp1"], controllers=["cp1"], loopback=True)
 COMPONENTS = (
@@ -64,6 +65,7 @@ def test_default_install_gets_every_verdict_and_can_do_no_more(cluster):
 
     status = exporter.until_states(WELL)
     assert status.document["nodes"]["message"] == "3 of 3 Ready"
+    assert "forbidden" not in status.not_checked.values()
     assert exporter.get(pod.container["readinessProbe"]["httpGet"]["path"]).status_code == 200
     cluster.events.members["ev1"].kill()
     assert exporter.until_states({"etcd-events": "unhealthy"})["etcd-events"]["reason"] == "read_failed"
@@ -82,7 +84,7 @@ def test_default_install_gets_every_verdict_and_can_do_no_more(cluster):
 
 
 def test_control_plane_exporter_probes_loopback_and_etcd(cluster):
-    install(cluster, controlPlane={"enabled": True}, config=QUICK)
+    install(cluster, controlPlane={"enabled": True, "kubeadmCertificates": False}, config=QUICK)
     pod = Workload(cluster, "daemonsets", "kubevitals-control-plane", "cp1")
     files = {
         "ca.crt": cluster.etcd_ca.cert,
@@ -139,5 +141,49 @@ def test_agent_repairs_its_own_node_and_can_touch_no_other(cluster, tmp_path):
         ("DELETE", "/api/v1/nodes/w2", None),
         ("POST", "/api/v1/namespaces/default/events", event),
         ("POST", LEASES, {"metadata": {"name": "other"}}),
+    ):
+        assert status_for(cluster, pod.token, method, path, body) == 403, (path, body)
+
+
+def test_active_checks_work_and_the_policy_refuses_all_else(cluster):
+    install(cluster, activeChecks={"enabled": True}, config=QUICK)
+    pod = Workload(cluster, "deployments", "kubevitals", "ev1")
+    pods, probe = (
+        objects.pods_path(NAMESPACE),
+        f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/kubevitals-probe",
+    )
+    cluster.api.ensure(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts", {"metadata": {"name": "default"}})
+    new_pod = {"metadata": {"name": "x"}, "spec": pod_spec()}
+    wait_for(
+        lambda: (
+            status_for(cluster, pod.token, "PATCH", f"{probe}?dryRun=All", {"spec": {"replicas": 1}}) == 403
+        ),
+        "the policy",
+    )
+
+    assert status_for(cluster, pod.token, "POST", f"{pods}?dryRun=All", new_pod) == 201
+    assert (
+        status_for(
+            cluster,
+            pod.token,
+            "PATCH",
+            probe,
+            {"metadata": {"annotations": {"kubevitals.io/touched": "now"}}},
+        )
+        == 200
+    )
+    for method, path, body in (
+        ("POST", pods, new_pod),
+        ("POST", f"{objects.pods_path('default')}?dryRun=All", new_pod),
+        ("PATCH", probe, {"spec": {"replicas": 1}}),
+        ("PATCH", probe, {"spec": {"template": {"spec": {"serviceAccountName": "other"}}}}),
+        ("PATCH", probe, {"metadata": {"annotations": {"other": "x"}}}),
+        ("PATCH", f"{probe}/scale", {"spec": {"replicas": 1}}),
+        (
+            "PATCH",
+            probe.removesuffix("-probe"),
+            {"metadata": {"annotations": {"kubevitals.io/touched": "now"}}},
+        ),
+        ("DELETE", probe, None),
     ):
         assert status_for(cluster, pod.token, method, path, body) == 403, (path, body)

@@ -122,8 +122,8 @@ def label_control_plane(node):
         (None, {}, "False", "agent.reboot.enabled is off"),
         (None, REBOOTS, "Unknown", "no fault was seen on the node itself"),
         (label_control_plane, REBOOTS, "False", "it is a control-plane node"),
-        (annotate("weave.works/kured-reboot-in-progress"), REBOOTS, "False", "kured is at work"),
-        (taint("medik8s.io/remediation"), REBOOTS, "False", "medik8s is at work"),
+        (annotate("weave.works/kured-reboot-in-progress"), REBOOTS, "False", "kured is repairing"),
+        (taint("medik8s.io/remediation"), REBOOTS, "False", "medik8s is repairing"),
         (annotate("kubevitals.io/pause-repair"), REBOOTS, "False", "annotation pauses repair"),
     ],
 )
@@ -159,7 +159,7 @@ def test_no_reboot_while_half_the_nodes_are_down_or_the_apiserver_is_sick(cluste
     [
         (FAILING, ("inactive",), "was stopped by someone"),
         (FAILING, ("failed", "timeout"), "was stopped by someone"),
-        ((401, b"Unauthorized"), ("active",), "a restart cannot cure a fault of credentials"),
+        ((401, b"Unauthorized"), ("active",), "a restart cannot fix credentials"),
         (FAILING, ("active", "success", time.monotonic()), "cooling down"),
     ],
 )

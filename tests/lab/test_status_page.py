@@ -1,10 +1,14 @@
 """The status page in Chromium."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lab import objects, programs
 from lab.cluster import minimal
+from lab.exporter import Exporter
+from lab.waiting import wait_for
 from tests.support.agents import Healthz
 
 SHAPE = minimal(events=["ev1"])
@@ -35,6 +39,8 @@ def test_page_follows_the_cluster_and_says_when_it_is_stale(cluster, serve, page
     objects.create_node(cluster.api, "sick", "198.18.255.2", ready="False")
 
     expect(page.locator("h1")).to_have_text("The cluster lab is ✖ unhealthy")
+    expect(page.locator("#verdict")).to_contain_text("Cause: etcd-events")
+    expect(page.locator("#not-checked")).to_contain_text("kube-scheduler")
     expect(page.locator("#stores .row").first).to_have_text("eventsetcd-events ✖ unhealthy")
     expect(page.locator("details[open] .replica")).to_contain_text("by apiserver")
     expect(page.locator("#changes .row").first).to_contain_text("read_failed")
@@ -72,3 +78,23 @@ def test_markup_stays_text_on_a_phone_in_light_and_dark(cluster, serve, page):
     assert len(papers) == 2
     exporter.assert_clean_metrics()
     target.shutdown()
+
+
+def test_fleet_page_filters_and_leads_to_each_cluster(cluster, page, tmp_path):
+    soon = cluster.ca.issue("soon", group="system:masters", not_after=datetime.now(UTC) + timedelta(days=2))
+    (tmp_path / "prod:eu #1.yaml").write_text(cluster.embedded_kubeconfig(user=soon))
+    for name in ("<b>bold", *(f"broken-{number}" for number in range(198))):
+        (tmp_path / name).write_text("users: [")
+    with Exporter(cluster.network, config={"clusters": {"kubeconfig_dir": str(tmp_path)}}) as exporter:
+        wait_for(lambda: exporter.get("/clusters/prod:eu %231/-/ready").is_success)
+        page.goto(exporter.url)
+
+        expect(page.locator("h1")).to_have_text("200 clusters")
+        expect(page.locator(".cluster").last).to_contain_text("prod:eu #1✔ healthyRisk: client certificate")
+        assert page.locator("b").count() == 0
+        page.get_by_role("searchbox").fill("BROKEN-19")
+        expect(page.locator(".cluster")).to_have_count(9)
+        page.get_by_role("searchbox").fill("healthy")
+        page.get_by_role("link", name="prod:eu #1").click()
+        expect(page.locator("h1")).to_have_text("The cluster prod:eu #1 is ✔ healthy")
+        expect(page.locator("#risks")).to_contain_text("Deadline")

@@ -40,7 +40,7 @@ def test_requests_cross_a_working_tunnel(serve, canary, nodes):
 
     status = exporter.expect({"tunnel": "healthy"}, proven(nodes))
 
-    assert f"{nodes} of 4 Ready nodes proven" in status["tunnel"]["message"]
+    assert f"{nodes} of 4 Ready nodes reached" in status["tunnel"]["message"]
     assert exporter.values("tunnel_info", type="other") == [1]
     assert exporter.values("tunnel_synced") == [1, 1]
     assert len(exporter.values("tunnel_sync_age_seconds", sync="traffic")) == 2
@@ -89,7 +89,7 @@ def test_one_node_or_one_apiserver_cut_off_is_degraded_and_named(cluster, serve)
     cluster.proxy.host.block(cluster.host("cp2"))
     status = exporter.expect({"tunnel": "degraded"}, lambda now: now.replicas("tunnel")["cp2"] == "unhealthy")
     cluster.proxy.host.unblock(cluster.host("cp2"))
-    assert "nothing crosses from cp2" in status["tunnel"]["message"]
+    assert "from the apiserver cp2, no kubelet has answered" in status["tunnel"]["message"]
     exporter.expect({"tunnel": "healthy"})
 
 

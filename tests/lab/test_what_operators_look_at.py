@@ -1,10 +1,11 @@
 """Dashboards' queries and runbooks' commands, against a lab with something wrong in every corner."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from lab import ROOT, RULES
+from lab import ROOT, RULES, work
 from lab.cluster import minimal
 from lab.exporter import Exporter
 from lab.monitoring import Prometheus
@@ -22,7 +23,8 @@ RUNBOOKS = sorted(path for path in (ROOT / "docs" / "runbooks").glob("*.md") if 
 def scene(shared_cluster):
     cluster = shared_cluster
     prometheus = Prometheus(cluster.network, [RULES])
-    flags = (f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
+    soon = cluster.ca.issue("soon", group="system:masters", not_after=datetime.now(UTC) + timedelta(days=2))
+    flags = (f"--kubeconfig={cluster.kubeconfig_for(soon)}", *cluster.etcd_flags())
     exporter = Exporter(cluster.network, *flags, config={"interval": "1s"})
     exporter.until_healthy()
     node = WatchedNode(cluster, ip=cluster.host("cp1").ip).start(repair="dry-run")
@@ -32,6 +34,16 @@ def scene(shared_cluster):
     node.flap()
     node.healthz.reply = (500, b"failing")
     cluster.schedulers[({"cp1", "cp2"} - {cluster.leader("kube-scheduler")}).pop()].kill()
+    work.add_dead_api(cluster)
+    work.add_dns(cluster, ["dns1"])
+    work.add_webhook(cluster, namespaceSelector={"matchLabels": {"guarded": "yes"}})
+    work.add_deployment(cluster, replicas=0)
+    # A second exporter, of an apiserver that is dead, has symptoms to show.
+    lost = cluster.kubeconfig_for(cluster.admin, "https://127.0.0.1:1")
+    prometheus.scrape(
+        Exporter(cluster.network, f"--kubeconfig={lost}", config={"startup_grace": "1s"}).address,
+        cluster="lost",
+    )
     yield prometheus, exporter, node
     node.close()
 
@@ -60,6 +72,8 @@ def test_runbooks_commands_run(shared_cluster, scene, path):
         "AGENT": node.agent.url,
         "NODE": "cp1",
         "COMPONENT": "kube-scheduler",
+        "CONFIGURATION": "validatingwebhookconfiguration/guard",
+        "API": "v1beta1.metrics.k8s.io",
         "ETCDCTL_ENDPOINTS": cluster.etcd.urls[0],
         "ETCDCTL_CACERT": cluster.etcd_ca.cert,
         "ETCDCTL_CERT": cluster.etcd_client.cert,

@@ -27,7 +27,7 @@ def series(name, *spells, **labels):
 
 
 def component(name, *spells, **labels):
-    labels |= {"component": name, "kind": KINDS.get(name.partition("-")[0], "custom")}
+    labels |= {"component": name, "kind": labels.get("kind") or KINDS.get(name.partition("-")[0], "custom")}
     return [
         each
         for state in State
@@ -44,10 +44,15 @@ def exporter(*spells, mode="serve", **labels):
     return series("build_info", *(spells or [(1, 3 * 3600)]), mode=mode, **labels)
 
 
-def assert_alerts(folder, inputs, expected, selector="", alert_rule_tests=()):
+def symptom(name, cause, *spells, **labels):
+    return series("component_caused_by_info", *spells, component=name, cause=cause, **labels)
+
+
+def assert_alerts(folder, inputs, expected, selector="", alert_rule_tests=(), rules=RULES):
     """`expected` gives, for each time, every alert that fires then, as a name and some of its labels."""
     query = (
-        f'count by (alertname, severity, cluster, component, node) (ALERTS{{severity!="none", {selector}}})'
+        "count by (alertname, severity, cluster, component, node) "
+        f'(ALERTS{{alertstate="firing", severity!="none", {selector}}})'
     )
     checks = []
     for seconds, alerts in expected.items():
@@ -66,9 +71,9 @@ def assert_alerts(folder, inputs, expected, selector="", alert_rule_tests=()):
     }
     path = folder / "rules-test.json"
     path.write_text(
-        json.dumps({"rule_files": [str(RULES)], "evaluation_interval": f"{STEP}s", "tests": [test]})
+        json.dumps({"rule_files": [str(rules)], "evaluation_interval": f"{STEP}s", "tests": [test]})
     )
-    result = subprocess.run(
-        [programs.find("promtool"), "test", "rules", path], capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+    for bundle in (None, "newest"):  # Prometheus 2 and 3
+        command = [programs.find("promtool", bundle), "test", "rules", path]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, f"{command[0]}: {result.stdout}{result.stderr}"

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from kubevitals.checks import CHECKS
 from kubevitals.checks.admission.webhooks import CONFIGURATIONS
+from kubevitals.checks.etcd.model import StoreReadTarget
 from kubevitals.checks.tunnel.model import CanaryReply
 from kubevitals.cli.settings import AllSettings
 from kubevitals.core.check import ObjectEvent
 from kubevitals.core.facts import Setup, WatchStatus
 from kubevitals.core.objects import Lease
-from kubevitals.core.observations import Observation
+from kubevitals.core.observations import Observation, Tally
 from kubevitals.core.reasons import Problem, Reason
 from kubevitals.core.resources import LEASES, NODES, PODS, SERVICE_LABEL, SERVICES, SLICES
 from kubevitals.core.text import timestamp
@@ -120,6 +121,8 @@ class World:
                 self.state.discover()
             for target in sorted(self.state.plan.targets(), key=repr):
                 given = next(filter(None, (answer(target) for answer in reversed(self.answers))), None)
+                if given and isinstance(target, StoreReadTarget) and not given.reply:
+                    given = replace(given, tally=Tally(0, 0))  # as the real probe: it never got to the store
                 self.state.on_probe(
                     target, [given or Observation(reply=self._sound_reply(target))], self.clock.now
                 )

@@ -174,7 +174,9 @@ def answered(reply=None, problem=None, at=NOW):
 
 def failed(reason, ever_answered=True, first_try=0, since=NOW):
     seen = Observation(problem=Problem(reason, str(reason)))
-    return ProbeStatus(last=seen, at=NOW, first_try=first_try, ever_answered=ever_answered, failing_since=since)
+    return ProbeStatus(
+        last=seen, at=NOW, first_try=first_try, ever_answered=ever_answered, failing_since=since
+    )
 
 
 FAR = failed(Reason.UNREACHABLE, ever_answered=False)  # silent, and has never answered

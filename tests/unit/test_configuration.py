@@ -1,3 +1,6 @@
+import json
+import shlex
+
 import pytest
 
 from kubevitals.cli.settings import Sources, load_settings
@@ -151,3 +154,19 @@ def test_with_no_cluster_what_is_expected_is_unknown_and_stores_are_still_checke
     status = check(f"--config.file={tmp_path}/file", f"--etcd-servers=http://127.0.0.1:{free_port()}")
 
     assert (status.states, status.exit_status) == ({"kube-scheduler": "unknown", "etcd-main": "unhealthy"}, 2)
+
+
+@pytest.mark.parametrize("style", ["logfmt", "json"])
+def test_debug_log_has_each_probe_with_fields(style):
+    address = f"127.0.0.1:{free_port()}"
+
+    lines = run(
+        "check", f"--etcd-servers=http://{address}", "--log.level=debug", f"--log.format={style}"
+    ).stderr.splitlines()
+
+    records = [
+        json.loads(line) if style == "json" else dict(each.split("=", 1) for each in shlex.split(line))
+        for line in lines
+    ]
+    wanted = {"component": "etcd-main", "address": address, "result": "refused"}
+    assert any(wanted.items() <= record.items() for record in records)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import subprocess
 import sys
@@ -6,13 +7,17 @@ import pytest
 import yaml
 
 import kubevitals
+from kubevitals.cli.settings import Sources, load_settings
+from kubevitals.config.errors import ConfigError
 from lab import ROOT, RULES, LabError, programs
 from lab.chart import CHART, helm, render
+from tools.alerts import rules
 
 RELEASE = {"enabled": True, "labels": {"release": "stack"}}
 EVERYTHING = {
     "controlPlane": {"enabled": True},
     "agent": {"enabled": True, "repair": True},
+    "networkPolicy": {"enabled": True, "from": [{"namespaceSelector": {}}]},
     "webConfig": {"secretName": "web", "tls": True},
     "serviceMonitor": RELEASE,
     "prometheusRule": RELEASE,
@@ -31,7 +36,15 @@ def rules_of(values, account):
     return [rule for role in roles if account in role["metadata"]["name"] for rule in role["rules"]]
 
 
-@pytest.mark.parametrize("values", [{}, EVERYTHING])
+FLEET = {
+    "enabled": True,
+    "shards": 2,
+    "secrets": {"namespaces": ["a", "b"]},
+    "scrapeConfig": {"enabled": True},
+}
+
+
+@pytest.mark.parametrize("values", [{}, {**EVERYTHING, "fleet": FLEET, "activeChecks": {"enabled": True}}])
 def test_chart_passes_lint(values):
     assert "0 chart(s) failed" in helm("lint", CHART, "--strict", "--kube-version=1.34.0", values=values)
 
@@ -72,7 +85,11 @@ def test_rights_follow_the_users_components_and_stores():
         ["pods"],
         ["endpointslices"],
     ]
-    (added,) = (rule for rule in rules_of(values, "exporter") if rule.get("resources") == ["deployments"])
+    (added,) = (
+        rule
+        for rule in rules_of(values, "exporter")
+        if rule.get("resources") == ["deployments"] and "get" in rule["verbs"]
+    )
     assert added["resourceNames"] == ["kubevitals-store-probe"]
 
 
@@ -80,7 +97,9 @@ def test_monitors_rules_and_dashboards_take_labels_and_tls():
     made = objects(EVERYTHING, "ServiceMonitor", "PrometheusRule") + objects(
         {"podMonitor": RELEASE}, "PodMonitor"
     )
-    boards = objects(EVERYTHING, "ConfigMap")[-1]
+    (boards,) = (
+        each for each in objects(EVERYTHING, "ConfigMap") if "dashboards" in each["metadata"]["name"]
+    )
 
     assert [each["metadata"]["labels"]["release"] for each in (*made, boards)] == ["stack"] * 4
     assert boards["data"] == {path.name: path.read_text() for path in (ROOT / "dashboards").iterdir()}
@@ -91,34 +110,169 @@ def test_monitors_rules_and_dashboards_take_labels_and_tls():
         )
 
 
+def chart_rules(**values):
+    (made,) = objects({"prometheusRule": {"enabled": True, **values}}, "PrometheusRule")
+    return made["spec"]
+
+
 def test_charts_rules_are_the_plain_file_with_the_users_numbers(tmp_path):
-    changes = {
-        "graces": {"ComponentDown": "5m", "Blind": 0},
-        "settings": {"certificate_seconds_left": 2592000},
-    }
-    (made,) = objects(
-        {"prometheusRule": {"enabled": True, "runbookBase": "https://wiki/", **changes}}, "PrometheusRule"
+    changed = chart_rules(
+        graces={"ComponentDown": "5m", "Blind": 0}, settings={"certificate_seconds_left": 2592000}
     )
 
-    pairs = zip(
-        made["spec"]["groups"][0]["rules"],
-        yaml.safe_load(RULES.read_text())["groups"][0]["rules"],
-        strict=True,
+    assert chart_rules() == yaml.safe_load(RULES.read_text())
+    assert changed == yaml.safe_load(
+        rules({"ComponentDown": 300, "Blind": 0, "certificate_seconds_left": 2592000})
     )
-
-    differing = {
-        (*ours["labels"].values(), ours["expr"])
-        for ours, plain in pairs
-        if ours != {**plain, "expr": str(plain["expr"])}
-    }
-    assert differing == {
-        ("ComponentDown", "300"),
-        ("Blind", "0"),
-        ("certificate_seconds_left", "2592000"),
-        ("https://wiki", "1"),
-    }
-    (tmp_path / "rules").write_text(json.dumps(made["spec"]))
+    (tmp_path / "rules").write_text(json.dumps(chart_rules(settings={"warning_hold_seconds": 0})))
     subprocess.run([programs.find("promtool"), "check", "rules", tmp_path / "rules"], check=True)
+
+
+def test_alerts_can_be_labelled_regraded_and_switched_off():
+    values = {"alertLabels": {"team": "a"}, "alertAnnotations": {"wiki": "w"}, "runbookBase": "https://wiki/"}
+    found = chart_rules(disabled={"Blind": True}, severities={"TunnelDown": "warning"}, **values)["groups"][
+        0
+    ]["rules"]
+
+    alerts = {each["alert"].removeprefix("KubeVitals"): each for each in found}
+    assert ("Blind" in alerts, alerts["TunnelDown"]["labels"]) == (
+        False,
+        {"severity": "warning", "team": "a"},
+    )
+    assert {"wiki": "w", "runbook_url": "https://wiki/KubeVitalsRisk.md"}.items() <= alerts["Risk"][
+        "annotations"
+    ].items()
+
+
+def test_alerts_carry_the_namespace_that_the_alertmanager_config_matches():
+    routing = {"enabled": True, "namespace": "mon", "pager": {"webhookConfigs": [{"url": "http://pager"}]}}
+    config, rule = sorted(
+        objects(
+            {"prometheusRule": RELEASE, "alertmanagerConfig": routing}, "AlertmanagerConfig", "PrometheusRule"
+        ),
+        key=lambda each: each["kind"],
+    )
+
+    assert (
+        {each["labels"]["namespace"] for each in rule["spec"]["groups"][0]["rules"]}
+        == {config["metadata"]["namespace"]}
+        == {"mon"}
+    )
+
+
+def test_workloads_take_the_usual_overrides():
+    own = {
+        "serviceAccount": {"name": "mine", "annotations": {"a": "b"}},
+        "extraEnv": [{"name": "A", "value": "b"}],
+        "affinity": {"podAffinity": {}},
+        "topologySpreadConstraints": [{"topologyKey": "rack"}],
+        "podSecurityContext": {"runAsUser": 7},
+        "securityContext": {"readOnlyRootFilesystem": False},
+    }
+    digest = "sha256:" + "0" * 64
+    values = {
+        "fullnameOverride": "kv",
+        "image": {"digest": digest},
+        "exporter": own,
+        "serviceMonitor": {**RELEASE, "namespace": "mon"},
+    }
+    made = {each["kind"]: each for each in objects(values)}
+
+    pod = made["Deployment"]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    assert (made["Deployment"]["metadata"]["name"], container["image"].endswith(f"@{digest}")) == ("kv", True)
+    assert (
+        pod["serviceAccountName"]
+        == made["ClusterRoleBinding"]["subjects"][0]["name"]
+        == made["ServiceAccount"]["metadata"]["name"]
+        == "mine"
+    )
+    assert (made["ServiceAccount"]["metadata"]["annotations"], container["env"]) == (
+        {"a": "b"},
+        own["extraEnv"],
+    )
+    assert (pod["affinity"], pod["topologySpreadConstraints"]) == (
+        own["affinity"],
+        own["topologySpreadConstraints"],
+    )
+    assert (pod["securityContext"]["runAsUser"], pod["securityContext"]["runAsNonRoot"]) == (7, True)
+    assert (
+        container["securityContext"]["readOnlyRootFilesystem"],
+        container["securityContext"]["capabilities"],
+    ) == (False, {"drop": ["ALL"]})
+    monitor = made["ServiceMonitor"]
+    assert (monitor["metadata"]["namespace"], monitor["spec"]["endpoints"][0]["honorLabels"]) == ("mon", True)
+
+
+def test_each_checks_rights_have_a_switch():
+    def resources(**checks):
+        return {
+            each
+            for rule in objects({"rbac": {"checks": checks}}, "ClusterRole")[0]["rules"]
+            for each in rule.get("resources", ())
+        }
+
+    assert resources() - resources(progress=False, csr=False) == {
+        "pods",
+        "deployments",
+        "certificatesigningrequests",
+    }
+
+
+def test_only_the_fleet_reads_secrets_and_only_where_it_is_told(tmp_path):
+    values = {**EVERYTHING, "fleet": FLEET}
+    roles = [
+        each["metadata"]
+        for each in objects(values, "Role", "ClusterRole")
+        if "secrets" in json.dumps(each["rules"])
+    ]
+
+    assert [(each["name"], each["namespace"]) for each in roles] == [
+        ("kubevitals-fleet", "a"),
+        ("kubevitals-fleet", "b"),
+    ]
+    assert [each["url"] for each in objects(values, "ScrapeConfig")[0]["spec"]["httpSDConfigs"]] == [
+        f"https://kubevitals-fleet-{number}.kubevitals-fleet.kubevitals.svc:10370/sd" for number in range(2)
+    ]
+    (tmp_path / "file").write_text(objects(values, "ConfigMap")[0]["data"]["fleet.yaml"])
+    assert load_settings(Sources(config_file=tmp_path / "file")).clusters.secrets.where == ("a", "b")
+
+
+def test_control_plane_pods_mount_no_key_but_etcds_health_check():
+    (pod,) = (
+        each["spec"]["template"]["spec"] for each in objects({"controlPlane": {"enabled": True}}, "DaemonSet")
+    )
+
+    paths = [each["hostPath"]["path"] for each in pod["volumes"] if "hostPath" in each]
+    assert [path for path in paths if not path.endswith(".crt")] == [
+        "/etc/kubernetes/pki/etcd/healthcheck-client.key"
+    ]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"Interval": "1m30s", "startupGrace": "0", "timeout": None, "tunnel": {"canary": False}},
+        {"components": [{"name": "a", "selector": "a=b", "port": 80, "scheme": "HTTP"}], "ignore": ["nodes"]},
+        {"intervall": "5s"},
+        {"interval": 5},
+        {"risks": {"etcd_quota_percent": 101}},
+        {"components": [{"name": "a", "selector": "a=b", "scheme": "ftp"}]},
+        {"agent": {"reboot": {"enabled": "maybe"}}},
+    ],
+)
+def test_schema_checks_config_as_the_program_does(config, tmp_path):
+    programs.find("helm")
+    (tmp_path / "file").write_text(json.dumps(config))
+
+    def accepts(attempt):
+        with contextlib.suppress(LabError, ConfigError):
+            return bool(attempt())
+        return False
+
+    assert accepts(lambda: render({"config": config})) == accepts(
+        lambda: load_settings(Sources(config_file=tmp_path / "file"))
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,8 +301,8 @@ def test_chart_and_image_have_the_packages_version():
     assert f"ARG VERSION={kubevitals.__version__}\n" in (ROOT / "Dockerfile").read_text()
 
 
-def test_workflow_passes_actionlint():
-    command = [programs.find("actionlint"), ROOT / ".github" / "workflows" / "ci.yaml"]
+def test_workflows_pass_actionlint():
+    command = [programs.find("actionlint"), *(ROOT / ".github" / "workflows").iterdir()]
 
     assert subprocess.run(command, capture_output=True, text=True, check=False).stdout == ""
 

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -7,7 +8,8 @@ from lab import ROOT
 from tools.generate import generated, manifests
 from tools.reference import ALL_METRICS
 
-RULES = yaml.safe_load((ROOT / "alerts" / "kubevitals.rules.yaml").read_text())["groups"][0]["rules"]
+GROUPS = yaml.safe_load((ROOT / "alerts" / "kubevitals.rules.yaml").read_text())["groups"]
+RULES = [rule for group in GROUPS for rule in group["rules"]]
 ALERTS = sorted({rule["alert"] for rule in RULES if "alert" in rule})
 
 
@@ -56,3 +58,47 @@ def test_links_in_the_manual_lead_somewhere():
 
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_no_alert_reads_a_recorded_series():
+    assert [
+        rule["alert"] for rule in RULES if "alert" in rule and re.search(r"kubevitals:|ALERTS", str(rule))
+    ] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "dashboards").iterdir()), ids=lambda path: path.stem)
+def test_dashboard_has_none_of_the_mistakes_that_grafana_or_its_linter_would_catch(path):
+    board = json.loads(path.read_text())
+    variables, panels = board["templating"]["list"], board["panels"]
+    places = [each["gridPos"] for each in panels]
+    cells = [
+        (x, y)
+        for at in places
+        for x in range(at["x"], at["x"] + at["w"])
+        for y in range(at["y"], at["y"] + at["h"])
+    ]
+
+    for values in (
+        [each["id"] for each in variables],
+        [each["id"] for each in panels],
+        [each["title"] for each in panels],
+        cells,
+    ):
+        assert len(set(values)) == len(values)
+    assert (max(x for x, _ in cells), len(board["uid"]) <= 40) == (23, True)
+    for panel in panels:
+        assert (panel["datasource"]["uid"], bool(panel["fieldConfig"]["defaults"]["unit"])) == (
+            "${datasource}",
+            True,
+        )
+        assert len({target["refId"] for target in panel["targets"]}) == len(panel["targets"])
+        for query in (target["expr"] for target in panel["targets"]):
+            assert set(re.findall(r"\$(\w+)", query)) <= {"cluster", "__rate_interval"}
+            assert all(
+                rest.startswith('{cluster=~"$cluster"') for rest in re.split(r"kubevitals_\w+", query)[1:]
+            )
+            assert query.count("rate(") == query.count("[$__rate_interval]")
+            assert all(
+                before.endswith(("rate(", "increase("))
+                for before in re.split(r"kubevitals_\w+_total", query)[:-1]
+            )

@@ -64,7 +64,9 @@ def test_leases_that_stop_together_blame_the_store():
 
 
 def test_refusal_by_a_firewall_does_not_outweigh_a_lease_that_goes_on():
-    verdict = one_scheduler(failed(Reason.REFUSED, ever_answered=False, since=NOW - 5), leases=[lease(SCHEDULER)])
+    verdict = one_scheduler(
+        failed(Reason.REFUSED, ever_answered=False, since=NOW - 5), leases=[lease(SCHEDULER)]
+    )
 
     assert (verdict.state, verdict.replicas[0].evidence) == ("healthy", "lease")
 

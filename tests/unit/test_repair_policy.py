@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from kubevitals.cli.settings import AllSettings
 from kubevitals.config.agent import AgentSettings, RebootSettings, UncordonSettings
 from kubevitals.config.documents import read_document
 from kubevitals.core.objects import Node
 from kubevitals.core.reasons import Problem, Reason
-from kubevitals.core.settings import Settings
 from kubevitals.watchdog import bookkeeping as books
 from kubevitals.watchdog.ledger_file import LedgerFault, LedgerFile, decode_ledger
 from kubevitals.watchdog.policy import decide

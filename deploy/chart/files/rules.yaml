@@ -212,7 +212,10 @@ groups:
         kubevitals_component_state{state="degraded", kind!="node"} == 1
         or kubevitals_component_state{state="unhealthy", kind="tunnel", component!="tunnel"} == 1
       )
-      and on (cluster, component) label_replace(kubevitals_component_caused_by_info and ignoring (kind, state, cause, alarm) kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"} == 1, "component", "$1", "cause", "(.*)")
+      and on (cluster, component) label_replace(group by (cluster, cause) (
+        kubevitals_component_caused_by_info
+        and ignoring (kind, state, cause, alarm) kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"} == 1
+      ), "component", "$1", "cause", "(.*)")
     for: <grace:ComponentDown>s
     labels:
       severity: critical

@@ -51,7 +51,7 @@ class ManagedFields(Wire):
 
 class TimedMeta(LabelledMeta):
     managed_fields: list[ManagedFields] = []
-    deletion_timestamp: str | None = None
+    deletion_timestamp: datetime | None = None
 
     def changed(self, *, status: bool = False) -> float:
         """When the object, or only its status, was last written."""

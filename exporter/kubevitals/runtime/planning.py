@@ -86,7 +86,11 @@ def _within_limit(
     found: Mapping[str, tuple[Component, ...]], file_limit: int | None
 ) -> dict[str, tuple[Component, ...]]:
     """Refuses the largest components until the rest fit, so that one wide selector cannot stop the others."""
-    sizes = {each.name: max(len(each.targets()), len(each.replicas)) for each in Plan(found).components}
+    sizes = {
+        each.name: max(len(each.targets()), len(each.replicas))
+        for each in Plan(found).components
+        if each.replicas
+    }
     most, why, refused = limits.TARGETS, "", {}
     if file_limit and file_limit - limits.SPARE_FILES < most:
         most = max(file_limit - limits.SPARE_FILES, file_limit // 4)

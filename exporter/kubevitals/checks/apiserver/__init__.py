@@ -12,10 +12,12 @@ from kubevitals.core.context import RuleContext
 from kubevitals.core.facts import Facts
 from kubevitals.core.objects import Query
 from kubevitals.core.plan import Component, Note, Plan
-from kubevitals.core.resources import NODES, SYSTEM_LEASES
+from kubevitals.core.resources import SYSTEM_LEASES
 from kubevitals.core.states import APISERVER, State
 from kubevitals.core.targets import ApiserverTarget
 from kubevitals.core.verdicts import Result
+
+_DISCOVERED_BY = ("nodes", "pods", "leases", "endpointslices")
 
 
 class ApiserverCheck(Check):
@@ -40,7 +42,9 @@ class ApiserverCheck(Check):
         facts = context.facts
         yield (verdict := judge_apiservers(component, context))
         unlisted = {
-            query.resource.name for query in (NODES, *self.watches(facts)) if facts.is_unlisted(query)
+            query.resource.name
+            for query in facts.watches
+            if query.resource.name in _DISCOVERED_BY and facts.is_unlisted(query)
         }
         if unlisted and verdict.state is State.HEALTHY:
             names = ", ".join(sorted(unlisted))

@@ -1,0 +1,178 @@
+"""One cause for each outage, on the whole state of a cluster."""
+
+import io
+
+import pytest
+from rich.console import Console
+
+from kubevitals.checks.aggregated_apis import API_SERVICES
+from kubevitals.checks.etcd.model import EtcdReason, StoreReadTarget
+from kubevitals.checks.nodes.rules import by_share
+from kubevitals.checks.tunnel.model import CanaryReply, CanaryTarget
+from kubevitals.core.observations import Observation, Reply, Tally
+from kubevitals.core.reasons import Reason
+from kubevitals.core.targets import ApiserverTarget, HttpTarget
+from kubevitals.outputs.table import print_table
+from tests.support.simulation import CONTROL_PLANE, LEADERS, causes, failure, kubeadm_world, rule, summary
+from tests.support.world import NOW, node, pod
+
+REFUSED, UNREACHABLE = failure(Reason.REFUSED), failure(Reason.UNREACHABLE)
+NO_READS = failure(EtcdReason.READ_FAILED, Reply())
+
+
+@pytest.fixture
+def world():
+    world = kubeadm_world()
+    assert summary(world.run(5)) == {}
+    return world
+
+
+def lose_the_apiservers(world, seen=REFUSED):
+    world.answers.append(lambda target: isinstance(target, ApiserverTarget) and seen)
+    world.problems[None] = seen.problem
+
+
+def test_dead_apiserver_is_the_one_cause_and_check_fits_a_screen(world):
+    lose_the_apiservers(world)
+    world.answer(HttpTarget, REFUSED)
+
+    snapshot, console = world.run(5), Console(file=io.StringIO(), width=80)
+    print_table(snapshot, console)
+
+    assert causes(snapshot) == {"kube-apiserver": "unhealthy replicas_down"}
+    assert len(console.file.getvalue().splitlines()) <= 24
+
+
+def test_etcd_stays_the_cause_after_the_apiservers_die_until_it_is_seen_working(world):
+    world.answer(StoreReadTarget, NO_READS)
+    began = world.run(1).get("etcd-main").since
+    lose_the_apiservers(world)
+
+    snapshot = world.run(300)
+    assert (causes(snapshot), snapshot.get("etcd-main").since) == (
+        {"etcd-main": "unhealthy read_failed"},
+        began,
+    )
+    assert snapshot.get("kube-apiserver").caused_by == "etcd-main"
+
+    world.answers, world.problems = [], {}
+    assert summary(world.run(5)) == {}
+
+
+def test_outage_that_came_first_is_not_put_down_to_a_later_one(world):
+    world.answer(HttpTarget, REFUSED, component="kube-scheduler")
+    del world.renewing["kube-scheduler"]
+    world.run(120)
+
+    lose_the_apiservers(world)
+
+    assert list(causes(world.run(5))) == ["kube-apiserver", "kube-scheduler"]
+
+
+def test_total_silence_is_one_finding(world):
+    world.answers.append(lambda _: UNREACHABLE)
+    world.problems[None] = UNREACHABLE.problem
+
+    snapshot = world.run(5)
+
+    assert causes(snapshot) == {"kube-apiserver": "unhealthy unreachable"}
+    assert {each.state for each in snapshot.components[1:]} == {"unknown"}
+
+
+def test_lost_host_is_one_cause_and_a_replica_on_another_host_is_its_own(world):
+    world.answers.append(lambda target: "10.0.0.3" in repr(target) and UNREACHABLE)
+    world.add_nodes(node("cp3", ready=False))
+    assert causes(world.run(5)) == {"kube-apiserver": "degraded replicas_down"}
+
+    world.answer(HttpTarget, REFUSED, url="https://10.0.0.2:10259/healthz?verbose")
+    assert list(causes(world.run(5))) == ["kube-apiserver", "kube-scheduler"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [("FailedDiscoveryCheck", ["tunnel"]), ("MissingEndpoints", ["tunnel", "aggregated-apis"])],
+)
+def test_api_behind_a_dead_tunnel_is_its_symptom_only_if_it_was_called(reason, expected):
+    world = kubeadm_world()
+    world.add_pods(pod("agent", {"k8s-app": "konnectivity-agent"}, static=False))
+    world.run(5)
+
+    world.answer(
+        CanaryTarget,
+        Observation(reply=CanaryReply(crossed_at=NOW, dead=True, cut_off=(("cp1", "no answer"),))),
+    )
+    condition = {"type": "Available", "status": "False", "reason": reason}
+    world.apply(
+        API_SERVICES.resource, "v1.x", spec={"service": {"name": "x"}}, status={"conditions": [condition]}
+    )
+
+    assert list(causes(world.run(5))) == expected
+
+
+def test_kubelets_that_answer_401_get_advice_about_the_certificate(world):
+    world.answer(
+        CanaryTarget,
+        Observation(
+            reply=CanaryReply(crossed_at=NOW, dead=True, cut_off=(("cp1", "HTTP 401: Unauthorized"),))
+        ),
+    )
+
+    assert "--kubelet-client-certificate" in world.run(2).get("tunnel").advice
+
+
+def test_nodes_that_cannot_renew_their_leases_are_a_symptom_of_the_webhook(world):
+    world.add_webhook(rules=[rule("leases", group="coordination.k8s.io")], ready=[])
+    world.renewing = {}
+    world.run(40)
+    world.add_nodes(*(node(name, ready=False) for name in CONTROL_PLANE))
+
+    snapshot = world.run(5)
+
+    assert causes(snapshot) == {"admission": "unhealthy webhook_failing"}
+    assert summary(snapshot)["nodes"] == "unhealthy nodes_not_ready < admission"
+
+
+def test_without_pods_or_leases_the_leaders_are_not_checked_and_events_are_no_store():
+    world = kubeadm_world(pods=False)
+    world.renewing = {}
+
+    snapshot = world.run(5)
+
+    assert [each.name for each in snapshot.not_checked] == list(LEADERS)
+    assert (summary(snapshot), snapshot.get("etcd-events")) == ({}, None)
+    world.answer(StoreReadTarget, NO_READS, resource="events")
+    assert causes(world.run(200)) == {"etcd-events": "unhealthy read_failed"}
+
+
+@pytest.mark.parametrize(
+    ("down", "total", "state"),
+    [
+        (1, 1, "healthy"),
+        (1, 2, "healthy"),
+        (2, 2, "unhealthy"),
+        (2, 3, "degraded"),
+        (2, 6, "healthy"),
+        (3, 6, "degraded"),
+        (3, 5, "unhealthy"),
+        (11, 20, "degraded"),
+    ],
+)
+def test_share_of_nodes_that_are_not_ready(down, total, state):
+    assert by_share([str(number) for number in range(down)], total).state == state
+
+
+def test_nodes_that_are_joining_or_cordoned_do_not_count(world):
+    world.add_nodes(*(node(f"new{number}", ready=False) for number in range(9)))
+    world.add_nodes(
+        *(node(f"old{number}", ready=False, out_of_service=True, since=NOW) for number in range(9))
+    )
+
+    assert world.run(2).get("nodes").message == "3 of 3 nodes in service are Ready"
+
+
+def test_one_lost_read_is_nothing_and_repeated_ones_degrade(world):
+    world.answer(StoreReadTarget, Observation(reply=Reply(), tally=Tally(13, 1)))
+    assert summary(world.run(1)) == {}
+
+    world.answer(StoreReadTarget, Observation(reply=Reply(), tally=Tally(12, 4)))
+    assert world.run(10).get("etcd-main").message.startswith("3 of 3 healthy; 33% of recent reads")
