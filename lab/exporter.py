@@ -73,9 +73,9 @@ def check(*flags: object, command: Sequence[object] = COMMAND, **options: Any) -
         if not result.stdout or "Traceback" in result.stderr:
             raise RuntimeError(f"check failed: {result.stderr}")
         status = Status(json.loads(result.stdout), result.returncode)
-        if not {"pending", "stale", "timeout"} & {
-            each["reason"] for each in status.document["components"] if each["state"] == "unknown"
-        }:
+        doubts = {each["reason"] for each in status.document["components"] if each["state"] == "unknown"}
+        is_late = "Time ran out" in " ".join(status.document["notes"]) and not doubts
+        if not (is_late or doubts & {"pending", "stale", "timeout"}):
             break
     return status
 

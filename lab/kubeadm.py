@@ -209,7 +209,7 @@ class KubeadmCluster:
     @property
     def on_host(self) -> list[str]:
         """A prefix for a command that sees the node's files and network, and still reads the checkout."""
-        return ["nsenter", f"--target={self._pid}", "--mount", "--net", "--uts"]
+        return ["nsenter", f"--target={self._pid}", "--mount", "--net", "--uts", "--pid"]
 
     def kubectl(self, *arguments: object, stdin: str | None = None) -> str:
         result = kubectl(f"--kubeconfig={self.kubeconfig}", *arguments, stdin=stdin)

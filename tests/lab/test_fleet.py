@@ -61,7 +61,7 @@ def test_check_gives_one_row_a_cluster_worst_first(cluster, tenant):
     )
 
     table = run("check", f"--kubeconfig={path}", "--all-contexts")
-    chosen = run("check", f"--kubeconfig={path}", f"--contexts=home,{ARN}", "-o=json")
+    chosen = run("check", f"--kubeconfig={path}", f"--contexts=home,{ARN}", "--output=json")
 
     rows = [line.split()[:2] for line in table.stdout.splitlines()[3:]]
     assert rows == [["dead", "unhealthy"], ["broken", "unknown"], [ARN, "healthy"], ["home", "healthy"]], (

@@ -24,7 +24,7 @@ def test_firewall_in_front_of_leaders_that_renew_is_a_note(cluster, serve):
         status = exporter.until(lambda now: len(now.document["notes"]) == 2)
 
     assert [status.replicas(name, "evidence") for name in LEADERS] == [{"cp2": "lease"}] * 2
-    assert (status.document["state"], ever_unhealthy(exporter)) == ("healthy", set())
+    assert (status.document["state"], ever_unhealthy(exporter)) == ("healthy", set()), status
     assert "is blocked" in status.document["notes"][0]
 
 

@@ -32,7 +32,8 @@ def test_dead_aggregated_api_dns_and_nodes_are_each_named(cluster, serve):
         status["aggregated-apis"]["message"]
         == "unavailable: v1beta1.metrics.k8s.io; namespace deletion hangs"
     )
-    assert check(f"--kubeconfig={cluster.kubeconfig}").causes == ["aggregated-apis", "cluster-dns"]
+    once = check(f"--kubeconfig={cluster.kubeconfig}")
+    assert once.causes == ["aggregated-apis", "cluster-dns"], once
     second.kill()
     exporter.expect({"cluster-dns": "unhealthy"})
 
@@ -53,8 +54,9 @@ def test_balancer_with_a_dead_backend_is_degraded_and_a_dead_one_is_unhealthy(cl
     exporter = serve()
 
     status = exporter.expect({"api-endpoint": "degraded", "etcd-main": "healthy"})
-    assert (status.causes, status["api-endpoint"]["reason"]) == (["api-endpoint"], "intermittent")
-    assert check(f"--kubeconfig={cluster.kubeconfig}").causes == ["api-endpoint"]
+    assert (status.causes, status["api-endpoint"]["reason"]) == (["api-endpoint"], "intermittent"), status
+    once = check(f"--kubeconfig={cluster.kubeconfig}")
+    assert once.causes == ["api-endpoint"], once
 
     balancer.kill()
     assert exporter.expect({"api-endpoint": "unhealthy", "kube-apiserver": "healthy"}).causes == [
@@ -170,7 +172,9 @@ def test_risks_come_soonest_first_and_change_the_exit_status_only_on_request(clu
         ("kubelet", "version_skew"),
     ]
     assert (status.exit_status, gate.returncode) == (0, 1)
-    assert f"Warning: risks.certificate_files: {tmp_path}/notes.crt is neither" in gate.stdout
+    assert f"Warning: risks.certificate_files: {tmp_path}/notes.crt is neither" in " ".join(
+        gate.stdout.split()
+    )
     assert "Version of kube-apiserver: v1.34" in gate.stdout
     assert (
         serve(kubeconfig=cluster.kubeconfig_for(own)).until(lambda now: now.risks).document["state"]

@@ -66,7 +66,7 @@ def test_certificate_for_another_name_cannot_be_called(cluster):
 
     status = check(f"--kubeconfig={cluster.kubeconfig}")
 
-    assert (status.causes, status.exit_status, can_create_pods(cluster)) == (["admission"], 2, False)
+    assert (status.causes, status.exit_status, can_create_pods(cluster)) == (["admission"], 2, False), status
 
 
 def test_webhook_that_answers_500_shows_in_a_dry_run_or_once_a_controller_meets_it(cluster, serve):

@@ -75,8 +75,8 @@ async def repeat(ask: Callable[[], Awaitable[Observation]], times: int, *, toget
             return Observation(problem=failure.problem), 0
 
     results = list(await asyncio.gather(*(timed() for _ in range(times if together else 1))))
-    # One after another, they stop at a failure or after two seconds: the next would take as long.
-    while len(results) < times and not results[-1][0].problem and sum(each for _, each in results) < 2:
+    # One after another, they stop at a failure, or once they have shown that they are slow.
+    while len(results) < times and not results[-1][0].problem and sum(each for _, each in results[1:]) < 2:
         results.append(await timed())
     passed = [seconds for seen, seconds in results if not seen.problem]
     tally = Tally(len(results), len(results) - len(passed), min(passed, default=0))

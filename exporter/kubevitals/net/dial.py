@@ -90,7 +90,13 @@ async def _connect_through(proxy: str, host: str, port: int) -> asyncio.StreamWr
         code = getattr(error, "error_code", None)
         if kind == "socks5" and code == _SOCKS_REFUSED:
             raise Failure(Reason.REFUSED, f"{address} refused the connection", Phase.CONNECTING) from None
-        why = "it asks for a password" if code == _PROXY_LOGIN_REQUIRED else str(error) or "it closed the connection"
-        raise Failure(Reason.UNREACHABLE, f"cannot reach {address} through the proxy: {why}", Phase.CONNECTING) from None
+        why = (
+            "it asks for a password"
+            if code == _PROXY_LOGIN_REQUIRED
+            else str(error) or "it closed the connection"
+        )
+        raise Failure(
+            Reason.UNREACHABLE, f"cannot reach {address} through the proxy: {why}", Phase.CONNECTING
+        ) from None
     writer: asyncio.StreamWriter = stream.writer
     return writer

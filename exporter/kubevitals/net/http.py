@@ -151,6 +151,10 @@ class Channel:
                     failure, request.url, request.server_name or addresses.split(request.url)[0]
                 )
             raise failure from None
+        except RuntimeError:  # aiohttp's word for a read that comes just after close()
+            if overdue:
+                raise overdue[0] from None
+            raise
         finally:
             timer.cancel()
             self._under_way.discard(give_up)

@@ -14,6 +14,7 @@ from kubevitals.core.reasons import Reason
 from kubevitals.core.resources import NODES
 from kubevitals.core.settings import Settings
 from kubevitals.core.targets import ApiserverTarget
+from kubevitals.core.text import some
 from kubevitals.core.verdicts import Snapshot
 from kubevitals.kube.client import Client
 from kubevitals.kube.kubeconfig import Access
@@ -81,18 +82,27 @@ class Monitor:
         while True:
             replanned = await self.step()
             if self._clock.monotonic() > deadline:
-                return self.snapshot or self._state.judge()
-            if self.snapshot and not (replanned or self._awaits(self.snapshot)):
+                return self._as_unfinished(self.snapshot or self._state.judge())
+            if self.snapshot and not (replanned or self._awaited(self.snapshot)):
                 return self.snapshot
             await asyncio.sleep(0.3 if self._state.setup.in_fleet else 0.05)
 
-    def _awaits(self, snapshot: Snapshot) -> bool:
-        reasons = {each.reason for each in snapshot.not_checked} | {
-            each.reason for each in snapshot.components
+    def _awaited(self, snapshot: Snapshot) -> set[str]:
+        """The components and resources that have not answered yet."""
+        names = {target.component for target in self._state.plan.targets() - self._state.probes.keys()}
+        names |= {query.resource.name for query in self._watches.awaited()}
+        names |= {each.name for each in snapshot.not_checked if each.reason is Reason.PENDING}
+        return names | {
+            verdict.name
+            for verdict in snapshot.components
+            if Reason.PENDING in (verdict.reason, *(replica.reason for replica in verdict.replicas))
         }
-        reasons |= {replica.reason for verdict in snapshot.components for replica in verdict.replicas}
-        unanswered = self._state.plan.targets() - self._state.probes.keys()
-        return bool(unanswered or self._watches.awaited()) or Reason.PENDING in reasons
+
+    def _as_unfinished(self, snapshot: Snapshot) -> Snapshot:
+        if not (awaited := self._awaited(snapshot)):
+            return snapshot
+        note = f"Time ran out while waiting for {some(sorted(awaited))}. To wait longer, add `--timeout 60s`."
+        return replace(snapshot, notes=(*snapshot.notes, note))
 
     async def step(self) -> bool:
         """Publishes a new snapshot. Returns whether the plan had to be made again."""

@@ -69,10 +69,12 @@ def _by_service(
 ) -> Finding:
     facts = context.facts
     finding = availability.finding()
+    # With no apiserver, nobody can mark a pod as not Ready.
+    is_doubtful = finding.evidence is Evidence.POD and context.is_broken(Capability.API)
+    if finding.state is State.UNKNOWN or (finding.state.works and is_doubtful):
+        finding = _last_failure(store, facts) or finding
     if finding.state.works:
         finding = _by_writes(store, context) or _with_weaknesses(finding, store, members, facts)
-    elif finding.state is State.UNKNOWN:
-        finding = _last_failure(store, facts) or finding
     return _allow_for_startup(finding, store, facts)
 
 
