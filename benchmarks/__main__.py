@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import probe_cost, scale, soak, stand_in, truth
+from benchmarks import fleet, probe_cost, scale, soak, stand_in, truth
 from benchmarks.measuring import Row
 from lab import ROOT
 from tools.generate import fill
@@ -35,6 +35,8 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "serve": scale.measure_serve,
     "stand-in": stand_in.measure,
     "agent": scale.measure_agent,
+    "fleet": fleet.measure,
+    "rules": fleet.measure_rules,
     "soak": soak.measure,
 }
 

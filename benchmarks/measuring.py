@@ -1,7 +1,6 @@
 """What the benchmarks share."""
 
 import contextlib
-import os
 import re
 import threading
 import time
@@ -40,25 +39,6 @@ def memory_mib(process: Process, field: str = "VmHWM") -> float:
     found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     assert found
     return int(found[1]) / 1024
-
-
-@contextlib.contextmanager
-def on_their_own_core(*pids: int) -> Iterator[None]:
-    """Keeps the rest of the lab to the other cores. A real control plane would not share ours."""
-
-    def place(cores_for: Callable[[int], set[int]]) -> None:
-        for process in psutil.process_iter():  # the sandbox shows only the lab's
-            with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
-                for thread in process.threads():
-                    os.sched_setaffinity(thread.id, cores_for(process.pid))
-
-    cores = os.sched_getaffinity(0)
-    own = {max(cores)}
-    place(lambda pid: own if pid in pids else cores - own or cores)
-    try:
-        yield
-    finally:
-        place(lambda _: cores)
 
 
 @contextlib.contextmanager

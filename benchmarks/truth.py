@@ -1,9 +1,11 @@
 """Runs each situation past kubevitals and its rivals, all asking every 5 s with a 3 s timeout."""
 
 import contextlib
+import math
+import random
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,8 +13,11 @@ from functools import partial
 import httpx
 
 from benchmarks.blackbox import Blackbox, http_module
+from benchmarks.blame_situations import BLAME_SCENES
 from benchmarks.measuring import Row, every
-from benchmarks.situations import FLAPPING, SCENES, Scene, Situation
+from benchmarks.process_situations import PROCESS_SCENES
+from benchmarks.scenes import FLAPPING, Scene, Situation
+from benchmarks.work_situations import WORK_SCENES
 from lab.cluster import PORTS, Cluster
 from lab.exporter import Exporter, run
 from lab.kubectl import get_cs
@@ -25,9 +30,11 @@ JUDGES = (OURS, "`/readyz`", "`kubectl get cs`", "blackbox_exporter")
 FAULT_SECONDS = 30
 HARMLESS_SECONDS = 15
 BOUNDS = {
-    "kill": ("a killed process that we can probe", 10),
+    "kill": ("a killed process that can be probed", 10),
     "freeze": ("a frozen one", 15),
     "tunnel": ("a fault of the tunnel", 30),
+    "service": ("a dead webhook, aggregated API or DNS", 30),
+    "stuck": ("a stuck controller or scheduler, from when work arrives", 60),
 }
 Look = Callable[[], set[str]]  # what a judge now calls broken
 
@@ -38,6 +45,7 @@ class Result:
     alarms: dict[str, float] = field(default_factory=dict)  # by judge: seconds until it spoke
     check_seconds: float = 0
     check_passed: bool = False
+    causes: list[str] = field(default_factory=list)  # of `serve`, at the end
 
 
 def _readyz(cluster: Cluster) -> set[str]:
@@ -91,33 +99,58 @@ def _blackbox(cluster: Cluster) -> Look:
 
 
 def _our_complaints(exporter: Exporter) -> set[tuple[str, str]]:
-    status = exporter.status()
+    try:
+        status = exporter.status()
+    except httpx.HTTPError:  # it has only just started
+        return set()
     ill = {(name, state) for name, state in status.states.items() if state not in ("healthy", "starting")}
-    flaps = any(each["recent_toggles"] >= 5 for each in status.document["nodes"]["troubled"])
+    flaps = any(each["recent_toggles"] >= 5 for each in status.document["nodes"].get("troubled", ()))
     return ill | {FLAPPING} if flaps else ill
 
 
-def _play(situation: Situation, cluster: Cluster, exporter: Exporter, said: dict[str, set[str]]) -> Result:
-    """A rival answers a change by any new complaint. We have to name the component, in the right state."""
-    standing = {judge: set(complaints) if situation.cause else set() for judge, complaints in said.items()}
-    result = Result(situation)
-    if situation.cause:
-        situation.cause(cluster)
-    began = time.monotonic()
-    while (waited := time.monotonic() - began) < (FAULT_SECONDS if situation.truth else HARMLESS_SECONDS):
-        ours = _our_complaints(exporter)
-        speaking = [judge for judge, complaints in said.items() if complaints - standing[judge]]
+def _watch(situation: Situation, exporter: Exporter, rivals: Callable[[], list[str]]) -> dict[str, float]:
+    """A rival answers a change by any new complaint. kubevitals has to give a component the right state."""
+    alarms: dict[str, float] = {}
+    began, seconds = (
+        time.monotonic(),
+        situation.seconds or (FAULT_SECONDS if situation.truth else HARMLESS_SECONDS),
+    )
+    while (waited := time.monotonic() - began) < seconds and len(alarms) < len(JUDGES):
+        ours, speaking = _our_complaints(exporter), rivals()
         if situation.truth in ours if situation.truth else ours:
             speaking.append(OURS)
-        result.alarms = dict.fromkeys(speaking, waited) | result.alarms
-        if len(result.alarms) == len(JUDGES):
-            break
+        alarms = dict.fromkeys(speaking, waited) | alarms
         time.sleep(0.2)
-    began = time.monotonic()
-    once = run("check", f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
-    result.check_seconds, result.check_passed = time.monotonic() - began, once.returncode == 0
+    return alarms
+
+
+def _play(situation: Situation, cluster: Cluster, said: dict[str, set[str]]) -> Result:
+    situation.before(cluster)
+    flags, result = situation.flags(cluster), Result(situation)
+    standing = {judge: set(complaints) if situation.cause else set() for judge, complaints in said.items()}
+    with Exporter(cluster.network, *flags) as exporter:
+        if situation.cause:
+            exporter.until_healthy(180)
+            time.sleep(random.uniform(0, 5))  # faults come at any point of the probes' round
+            situation.cause(cluster)
+        if situation.restarts:
+            exporter.process.kill()
+            exporter.process.mend()
+        result.alarms = _watch(
+            situation, exporter, lambda: [judge for judge in said if said[judge] - standing[judge]]
+        )
+        began = time.monotonic()
+        once = run("check", *flags)
+        result.check_seconds, result.check_passed = time.monotonic() - began, once.returncode == 0
+        result.causes = exporter.status().causes
     spoke = ", ".join(f"{judge} after {seconds:.0f} s" for judge, seconds in result.alarms.items())
-    print(f"  {situation.name}: {spoke or 'no alarm'}; check exits {once.returncode}", flush=True)
+    print(
+        f"== {situation.name}: {spoke or 'no alarm'}; causes: "
+        f"{result.causes}; `check` took {result.check_seconds:.1f} s:",
+        once.stdout,
+        sep="\n",
+        flush=True,
+    )
     return result
 
 
@@ -125,8 +158,6 @@ def _stage(scene: Scene) -> list[Result]:
     results = []
     with Cluster(scene.shape) as cluster, contextlib.ExitStack() as stack:
         scene.prepare(cluster)
-        exporter = Exporter(cluster.network, f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags())
-        exporter.until_healthy()
         rivals: list[Look] = [partial(_readyz, cluster), partial(_get_cs, cluster), _blackbox(cluster)]
         looks = dict(zip(JUDGES[1:], rivals, strict=True))
         said = {judge: look() for judge, look in looks.items()}
@@ -134,12 +165,11 @@ def _stage(scene: Scene) -> list[Result]:
         for judge, look in looks.items():
             stack.enter_context(every(5, partial(_listen, said, judge, look)))
         for situation in scene.situations:
-            results.append(_play(situation, cluster, exporter, said))
-            situation.undo(cluster)
-            cluster.mend()
-            exporter.until_healthy(180)
-            exporter.until(lambda status: "total" in status.document["nodes"])  # their watch is back
-            wait_for(lambda: said == at_rest, lambda: f"the rivals to calm down: {said}", 180)
+            results.append(_play(situation, cluster, said))
+            if situation is not scene.situations[-1]:
+                situation.undo(cluster)
+                cluster.mend()
+                wait_for(lambda: said == at_rest, lambda: f"the rivals to calm down: {said}", 180)
     return results
 
 
@@ -156,10 +186,42 @@ def _score_check(results: list[Result]) -> Row:
     return Row("Situations that one `check` passes or fails wrongly", "none", result, not wrong)
 
 
+def _score_causes(faults: list[Result]) -> Row:
+    scored = [
+        (each, each.situation.truth[0])
+        for each in faults
+        if each.situation.truth and each.situation.truth != FLAPPING
+    ]
+    wrong = [
+        f"{each.situation.name} ({', '.join(each.causes) or 'none'})"
+        for each, name in scored
+        if each.causes != [name]
+    ]
+    result = ": ".join(filter(None, (f"{len(wrong)} of {len(scored)}", "; ".join(wrong))))
+    return Row(
+        "Faults for which `serve` names other causes than the one component", "none", result, not wrong
+    )
+
+
+def _score_times(results: list[Result]) -> Iterator[Row]:
+    for promise, (what, bound) in BOUNDS.items():
+        slowest = max(
+            each.alarms.get(OURS, math.inf) for each in results if each.situation.promise == promise
+        )
+        yield Row(f"Slowest to see {what}", f"{bound} s", f"{slowest:.1f} s", slowest <= bound)
+    at_rest = [each for each in results if not (each.situation.cause or each.situation.truth)]
+    for where, among, bound in (("of a healthy cluster", at_rest, 8), ("in any situation", results, 15)):
+        longest = max(each.check_seconds for each in among)
+        yield Row(f"Longest `check` {where}", f"{bound} s", f"{longest:.1f} s", longest <= bound)
+
+
 def measure() -> tuple[list[Row], dict[str, str]]:
     """The rows of the main table, and the scorecard and its particulars."""
-    with ThreadPoolExecutor(2) as pool:  # a scene mostly waits
-        results = [result for staged in pool.map(_stage, SCENES) for result in staged]
+    with ThreadPoolExecutor(3) as pool:  # a scene mostly waits
+        scenes = sorted(
+            (*PROCESS_SCENES, *BLAME_SCENES, *WORK_SCENES), key=lambda scene: -len(scene.situations)
+        )
+        results = [result for staged in pool.map(_stage, scenes) for result in staged]
     faults = [each for each in results if each.situation.truth]
     harmless = [each for each in results if not each.situation.truth]
 
@@ -187,15 +249,10 @@ def measure() -> tuple[list[Row], dict[str, str]]:
         Row(
             "Missed outages and false alarms of `serve`", "none", f"{missed} and {false}", missed + false == 0
         ),
+        _score_causes(faults),
         _score_check(results),
+        *_score_times(results),
     ]
-    for promise, (what, bound) in BOUNDS.items():
-        slowest = max(
-            each.alarms.get(OURS, FAULT_SECONDS) for each in faults if each.situation.promise == promise
-        )
-        rows.append(Row(f"Slowest to see {what}", f"{bound} s", f"{slowest:.1f} s", slowest <= bound))
-    longest = max(each.check_seconds for each in results)
-    rows.append(Row("Longest `check` in any situation", "15 s", f"{longest:.1f} s", longest <= 15))
     return rows, {
         "scorecard": table(headings, map(score, JUDGES)),
         "situations": table(("Situation", *JUDGES), particulars),

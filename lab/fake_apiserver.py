@@ -40,10 +40,32 @@ class FakeApiserver:
             return await (self.watches.popleft() if is_nodes and self.watches else streaming())(request)
         if "limit" not in request.query:
             return web.Response(text="ok")
-        start, count = int(request.query.get("continue", 0)), self.count if is_nodes else 0
-        end = min(start + int(request.query["limit"]), count)
-        metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
-        return web.json_response({"metadata": metadata, "items": [self.node(n) for n in range(start, end)]})
+        return _page(request, self.count if is_nodes else 0, self.node)
+
+
+def _page(request: web.Request, count: int, item: Callable[[int], Json]) -> web.Response:
+    start = int(request.query.get("continue", 0))
+    end = min(start + int(request.query["limit"]), count)
+    metadata = {"resourceVersion": "1", "continue": str(end) if end < count else ""}
+    return web.json_response({"metadata": metadata, "items": [item(n) for n in range(start, end)]})
+
+
+def pending_pods(count: int) -> Handler:
+    """Pods of about 4 kB that no scheduler has taken for a long time."""
+
+    def pod(number: int) -> Json:
+        metadata = {
+            "name": f"pod-{number}",
+            "namespace": "default",
+            "creationTimestamp": "2020-01-01T00:00:00Z",
+        }
+        variables = [{"name": f"KEY_{n}", "value": "x" * 50} for n in range(50)]
+        return {"metadata": metadata, "spec": {"containers": [{"name": "main", "env": variables}]}}
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        return await streaming()(request) if "watch" in request.query else _page(request, count, pod)
+
+    return handle
 
 
 def answering(status: int, **headers: str) -> Handler:
@@ -67,5 +89,7 @@ def streaming(*events: Json | bytes, then_hang: bool = True) -> Handler:
 
 
 if __name__ == "__main__":
-    port, nodes = map(int, sys.argv[1:])
-    web.run_app(FakeApiserver(nodes).app, host="127.0.0.1", port=port, handler_cancellation=True)
+    port, nodes, pods = map(int, sys.argv[1:])
+    apiserver = FakeApiserver(nodes)
+    apiserver.instead["/api/v1/pods"] = pending_pods(pods)
+    web.run_app(apiserver.app, host="127.0.0.1", port=port, handler_cancellation=True)

@@ -22,8 +22,10 @@ class Prometheus:
         rules: Sequence[Path] = (),
         alertmanager: str | None = None,
         discovery: Sequence[str] = (),
+        seconds: int = 1,
     ) -> None:
-        self._discovery = [{"url": url, "refresh_interval": "1s"} for url in discovery]
+        self._interval = f"{seconds}s"
+        self._discovery = [{"url": url, "refresh_interval": self._interval} for url in discovery]
         self._network, self._rules, self._alertmanager = network, rules, alertmanager
         self._port = free_port()
         self._jobs: dict[str, dict[str, str]] = {}
@@ -45,7 +47,7 @@ class Prometheus:
         targets = [{"targets": [address], "labels": labels} for address, labels in self._jobs.items()]
         managers = [{"static_configs": [{"targets": [self._alertmanager]}]}] if self._alertmanager else []
         config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": self._interval, "evaluation_interval": self._interval},
             "rule_files": [str(path) for path in self._rules],
             "alerting": {"alertmanagers": managers},
             "scrape_configs": [

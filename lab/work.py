@@ -27,7 +27,7 @@ LEASES = {
     "resources": ["leases"],
 }
 WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
-_DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
 _RBAC = "/apis/rbac.authorization.k8s.io/v1"
 _FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"
 
@@ -131,7 +131,7 @@ def pod_spec(**more: object) -> Json:
 def add_deployment(cluster: Cluster, name: str = "web", replicas: int = 1, **pod: object) -> None:
     template = {"metadata": {"labels": LABELS | {"app": name}}, "spec": pod_spec(**pod)}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    cluster.api.create(_DEPLOYMENTS, {**_named(name), "spec": spec})
+    cluster.api.create(DEPLOYMENTS, {**_named(name), "spec": spec})
 
 
 def scheduled_pods(cluster: Cluster, app: str) -> int:

@@ -59,6 +59,15 @@ def test_etcd_stays_the_cause_after_the_apiservers_die_until_it_is_seen_working(
     assert summary(world.run(5)) == {}
 
 
+def test_pod_that_still_looks_ready_does_not_clear_etcd_as_the_apiservers_die(world):
+    world.answer(StoreReadTarget, NO_READS)
+    world.run(1)
+
+    world.answers.append(lambda target: isinstance(target, ApiserverTarget) and REFUSED)
+
+    assert causes(world.run(2)) == {"etcd-main": "unhealthy read_failed"}
+
+
 def test_outage_that_came_first_is_not_put_down_to_a_later_one(world):
     world.answer(HttpTarget, REFUSED, component="kube-scheduler")
     del world.renewing["kube-scheduler"]

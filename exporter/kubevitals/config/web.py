@@ -1,4 +1,4 @@
-"""--web.config.file: the part of Prometheus's exporter-toolkit format that we support."""
+"""--web.config.file: the part of Prometheus's exporter-toolkit format that kubevitals supports."""
 
 import re
 from pathlib import Path

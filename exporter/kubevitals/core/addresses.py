@@ -40,7 +40,7 @@ def socket_path(url: str) -> str:
 
 
 def label(url: str) -> str:
-    """What we call a server in names and messages: never its password, path or query."""
+    """A server as it appears in names and messages: never its password, path or query."""
     return url if is_socket(url) else join(*split(url))
 
 

@@ -20,7 +20,7 @@ def advance(before: Readiness | None, node: Node, *, after_gap: bool) -> tuple[R
     if before is None or before.uid != node.uid:
         fell = node.since - node.created > _FIRST_STATUS_SECONDS and node.reason != "NodeStatusNeverUpdated"
         return Readiness(node.uid, node.status, node.since, node.ready or fell), False
-    # The same status with another time means that it went and came back while we were not looking.
+    # The same status with another time means that it went and came back between two events.
     went_and_came = after_gap and node.status == before.status and 0 < before.since != node.since
     returned = node.ready and before.status != "True"
     toggled = before.has_been_ready and (returned or went_and_came)
@@ -28,5 +28,5 @@ def advance(before: Readiness | None, node: Node, *, after_gap: bool) -> tuple[R
 
 
 def moment_of(node: Node, now: float, cluster_time: float, *, after_gap: bool) -> float:
-    """When its status changed, on the clock of `now`. Its own stamp serves only if we did not see it."""
+    """When its status changed, on the clock of `now`. Its own stamp serves only if that was not seen."""
     return now - max(cluster_time - node.since, 0) if after_gap and node.since else now

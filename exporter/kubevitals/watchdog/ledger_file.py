@@ -83,7 +83,7 @@ class LedgerFile:
         self._lock = lock
 
     def save(self, ledger: Ledger) -> None:
-        """Whole or not at all, and on the disk before we return: a reboot may be next."""
+        """Whole or not at all, and on the disk before this returns: a reboot may be next."""
         self.claim()
         assert self._lock is not None
         draft = self.path.with_suffix(".new")

@@ -52,7 +52,7 @@ class LedgerStore:
             self._set_fault("")
 
     async def write(self) -> bool:
-        """Whether the ledger is now safe. A file that we could not read is never written over."""
+        """Whether the ledger is now safe. A file that could not be read is never written over."""
         self._tried_at = uptime()
         if self._mode == "on" and self._is_open:
             ledger = self.ledger

@@ -135,7 +135,7 @@ class _Situation:
             yield Guard("control_plane", "it is a control-plane node")
 
     def _cool_down_left(self, action: Action) -> float:
-        """From the unit's last start, whoever caused it, or from our last attempt at anything."""
+        """From the unit's last start, whoever caused it, or from the last repair of any kind."""
         unit = self.seen.unit
         events = [each for times in self.ledger.attempts.values() for each in times]
         events += [unit.started_at] if unit and unit.started_at is not None else []
@@ -159,5 +159,5 @@ class _Situation:
             return None
         if ledger.holds_lease and bookkeeping.is_healthy(self.seen):
             return Housekeeping.RELEASE_LEASE
-        # Someone lifted our cordon. Left alone, the mark would claim their next one for us.
+        # Someone lifted the cordon. Left alone, the mark would claim their next one for the agent.
         return Housekeeping.DROP_CORDON_MARK if own.cordoned_in_boot and not own.cordoned else None

@@ -68,7 +68,7 @@ class Unit(Struct, frozen=True, kw_only=True):
     state: str = ""  # systemd's ActiveState
     result: str = "success"
     started_at: float | None = None
-    error: str = ""  # why systemd cannot tell us
+    error: str = ""  # why systemd cannot be asked
 
     @property
     def is_changing(self) -> bool:
@@ -83,7 +83,7 @@ class Unit(Struct, frozen=True, kw_only=True):
 class OwnNode(Struct, frozen=True, kw_only=True):
     node: Node
     cordoned: bool = False
-    cordoned_in_boot: str = ""  # set if the cordon is ours
+    cordoned_in_boot: str = ""  # set if the agent made the cordon
     paused: bool = False
     control_plane: bool = False
     being_removed: bool = False
@@ -91,7 +91,7 @@ class OwnNode(Struct, frozen=True, kw_only=True):
 
 
 class RebootPermission(Struct, frozen=True):
-    """Whether the cluster allows a reboot. If it does, we hold the Lease."""
+    """Whether the cluster allows a reboot. If it does, the agent holds the Lease."""
 
     at: float
     obstacle: "Guard | None" = None
@@ -104,7 +104,7 @@ class Guard(Struct, frozen=True):
 
 class Seen(Struct, frozen=True, kw_only=True):
     streak: Streak
-    node: OwnNode | None = None  # None while we have no fresh copy
+    node: OwnNode | None = None  # None while there is no fresh copy
     local_ips: tuple[str, ...] = ()  # the ledger's addresses that are on an interface
     ledger_fault: str = ""
     # Costly to learn, so they are fetched only when the policy asks.

@@ -115,7 +115,7 @@ class Repairer:
             else:
                 break
         if self.settings is not settings:
-            return  # reloaded while we were asking
+            return  # reloaded in the meantime
         for withheld in decision.withheld:
             self._reporter.withheld(withheld, settings.repeat_reports)
         if isinstance(decision.step, Action):

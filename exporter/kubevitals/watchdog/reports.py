@@ -49,7 +49,7 @@ class Reporter:
             self._resend_at = 0
             self._unsent.append(
                 {
-                    # A name of our own makes sending it again harmless.
+                    # A fixed name makes sending it again harmless.
                     "metadata": {"name": f"{self._node[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
                     # The kubelet gives the name as the UID too, and `kubectl describe node` looks for that.
                     "involvedObject": {

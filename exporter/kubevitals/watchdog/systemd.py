@@ -26,7 +26,7 @@ class SystemdError(Exception):
 
 @contextlib.asynccontextmanager
 async def _connected(timeout: float) -> AsyncIterator[MessageBus]:
-    """A connection for each use: we need one only while something is wrong, and buses restart."""
+    """A connection for each use: one is needed only while something is wrong, and buses restart."""
     bus = None
     try:
         async with asyncio.timeout(timeout):

@@ -159,7 +159,7 @@ class StoreFinder:
 
     def _candidates_of(self, layout: StoreLayout) -> Iterator[MemberCandidate]:
         if configured := self._configured.get(layout.name):
-            yield from (self._candidates.of_url(url, ours=True) for url in configured.servers)
+            yield from (self._candidates.of_url(url, written_here=True) for url in configured.servers)
         for flags in self._etcd_flags:
             yield from self._named_by(flags, layout)
         for found in self._pods:

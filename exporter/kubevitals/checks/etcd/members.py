@@ -59,11 +59,11 @@ class MemberCandidates:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
 
-    def of_url(self, url: str, node: str = "", *, ours: bool = False) -> MemberCandidate:
-        """`node` is the host on which the address was written down; `ours` if that was here."""
+    def of_url(self, url: str, node: str = "", *, written_here: bool = False) -> MemberCandidate:
+        """`node` is the host on which the address was written down, unless it was `written_here`."""
         here = self._facts.setup.node_name
         if is_local(url):
-            node, reachable = (here, True) if ours else (node, node == here != "")
+            node, reachable = (here, True) if written_here else (node, node == here != "")
         else:
             node, reachable = self._facts.node_at.get(addresses.split(url)[0], ""), True
         port = url if addresses.is_socket(url) else addresses.split(url)[1]

@@ -23,7 +23,7 @@ class Flags:
         return name in self._values
 
     def every(self, name: str) -> Sequence[str]:
-        """For a flag that may be repeated. Empty if any value hangs on a variable we cannot see."""
+        """For a flag that may be repeated. Empty if any value hangs on a variable that cannot be seen."""
         values = self._values.get(name, ())
         return () if any("$" in value for value in values) else values
 
@@ -40,7 +40,7 @@ class Flags:
 
 @lru_cache(maxsize=256)
 def flags_of(container: Container) -> Flags:
-    """Wrappers such as go-runner have flags too, but none by a name that we ask for."""
+    """Wrappers such as go-runner have flags too, but none by a name that is asked for here."""
     env = dict(container.env)
 
     def expand(match: re.Match[str]) -> str:

@@ -1,24 +1,12 @@
-"""What the lab can do to a control plane, for the scorecard."""
+"""Situations in which a process or a host fails, and healthy ones that look like them."""
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from benchmarks.scenes import FLAPPING, Scene, Situation
 from lab import objects
 from lab.cluster import Cluster, Shape, minimal
 from lab.process import Process
-
-FLAPPING = ("nodes", "flapping")  # nodes are no component, and are scored as if they were
-
-
-@dataclass
-class Situation:
-    name: str
-    cause: Callable[[Cluster], object] | None = None  # None if the cluster's shape is the situation
-    # The component that is at fault, and the state that is true of it. None if nothing is.
-    truth: tuple[str, str] | None = None
-    undo: Callable[[Cluster], object] = lambda _: None
-    promise: str = ""  # which of our bounds on detection applies
 
 
 def _fault(
@@ -89,17 +77,10 @@ def _start_sshd(cluster: Cluster) -> None:
     cluster.ssh.start_sshd(cluster.host("cp1"))
 
 
-@dataclass
-class Scene:
-    shape: Shape
-    situations: list[Situation]
-    prepare: Callable[[Cluster], object] = lambda _: None
-
-
 _HOSTS = ("cp1", "cp2", "cp3")
 _EVENTS = ("etcd-events", "unhealthy")
 _ALL_ON_ONE = {"schedulers": ["cp1"], "controllers": ["cp1"]}
-SCENES = [
+PROCESS_SCENES = [
     Scene(
         Shape(tunnel="proxy"),
         [
@@ -137,7 +118,7 @@ SCENES = [
                 lambda c: c.host("proxy").block(c.host("ev1")),
                 ("tunnel", "degraded"),
                 lambda c: c.host("proxy").unblock(c.host("ev1")),
-                "tunnel",
+                promise="tunnel",
             ),
             _fault(
                 "every apiserver killed",

@@ -1,0 +1,166 @@
+"""One exporter and one `check` for many clusters. Each is the same real control plane, as another user."""
+
+import json
+import statistics
+import time
+from datetime import datetime
+from pathlib import Path
+
+import httpx
+
+from benchmarks.measuring import Row, cpu_seconds, memory_mib
+from lab import RELEASED, RULES, objects
+from lab.cluster import Cluster, minimal
+from lab.exporter import Exporter, Status, run
+from lab.monitoring import Prometheus
+from lab.waiting import wait_for
+
+CLUSTERS, FEW, SOME = 200, 20, 50
+NODES = 25
+STEADY_SECONDS = 60
+HISTORY_SECONDS = 180
+
+
+def _add_clusters(cluster: Cluster, folder: Path, numbers: range, server: str | None = None) -> None:
+    for number in numbers:
+        user = cluster.ca.issue(f"user-{number}", group="system:masters")
+        (folder / f"c{number:03}.yaml").write_text(cluster.embedded_kubeconfig(server, user))
+
+
+def _statuses(exporter: Exporter) -> list[Status]:
+    return list(map(Status, exporter.get("/api/clusters").json()["clusters"]))
+
+
+def _until_healthy(exporter: Exporter, count: int) -> None:
+    def healthy() -> int:
+        return sum(each.document["state"] == "healthy" for each in _statuses(exporter))
+
+    wait_for(lambda: healthy() == count, lambda: f"{count} healthy clusters, not {healthy()}", 300, 2)
+
+
+def _cost(exporter: Exporter, count: int) -> tuple[float, float]:
+    """Its share of a core, and its peak memory."""
+    _until_healthy(exporter, count)
+    cpu = cpu_seconds(exporter.process)
+    time.sleep(STEADY_SECONDS)
+    return (cpu_seconds(exporter.process) - cpu) / STEADY_SECONDS, memory_mib(exporter.process)
+
+
+def _detection(cluster: Cluster, exporter: Exporter, count: int) -> list[float]:
+    """For each cluster that can be reached, the seconds until it shows a killed scheduler."""
+
+    def shown() -> list[str]:
+        verdicts = (each["kube-scheduler"] for each in _statuses(exporter))
+        return [each["since"] for each in verdicts if each.get("state") == "unhealthy"]
+
+    _until_healthy(exporter, count)
+    killed_at = time.time()
+    cluster.schedulers["cp1"].kill()
+    wait_for(lambda: len(shown()) == count, step=3)
+    times = [datetime.fromisoformat(since).timestamp() - killed_at for since in shown()]
+    cluster.mend()
+    return times
+
+
+def _check_row(cluster: Cluster, folder: Path) -> Row:
+    whole: dict[str, list[object]] = {"clusters": [], "users": [], "contexts": []}
+    for path in sorted(folder.iterdir())[:SOME]:
+        for section in ("clusters", "users"):
+            whole[section].append({**json.loads(path.read_text())[section][0], "name": path.stem})
+        whole["contexts"].append({"name": path.stem, "context": {"cluster": path.stem, "user": path.stem}})
+    kubeconfig, began = cluster.network.write("contexts", json.dumps(whole)), time.monotonic()
+    result = run("check", f"--kubeconfig={kubeconfig}", "--all-contexts", "--output=json")
+    seconds = time.monotonic() - began
+    found = json.loads(result.stdout)["clusters"]
+    complete = sum(each["state"] == "healthy" and not each["notes"] for each in found)
+    return Row(
+        f"`check` of {SOME} clusters",
+        "20 s",
+        f"{seconds:.1f} s, {complete} healthy and complete",
+        seconds <= 20 and complete == SOME,
+    )
+
+
+def _rules_row(cluster: Cluster, exporter: Exporter) -> Row:
+    files = (RULES, RELEASED / "chart" / "files" / "kubevitals.rules.yaml")
+    engines = [
+        Prometheus(cluster.network, [file], discovery=[f"{exporter.url}/sd"], seconds=15) for file in files
+    ]
+    time.sleep(HISTORY_SECONDS)
+
+    def seconds(engine: Prometheus) -> float:
+        groups = httpx.get(f"{engine.url}/api/v1/rules", timeout=60).json()["data"]["groups"]
+        return float(sum(group["evaluationTime"] for group in groups))
+
+    rounds = []
+    for _ in range(5):
+        rounds.append(list(map(seconds, engines)))
+        time.sleep(15)
+    nodes = len(engines[0].query("kubevitals_node_ready"))
+    new, old = map(statistics.median, zip(*rounds, strict=True))
+    for engine in engines:
+        engine.process.kill()
+    result = f"{new / old:.2f} ({new:.2f} s against {old:.2f} s; {nodes:,} nodes)"
+    return Row(
+        f"Evaluating the rules for {CLUSTERS} clusters, as a share of the 0.1.0 file's time",
+        "1/3",
+        result,
+        new / old < 1 / 3,
+    )
+
+
+def _small_cluster() -> Cluster:
+    cluster = Cluster(minimal(version="1.34", schedulers=["cp1"]))
+    for number in range(1, NODES):
+        objects.create_node(cluster.api, f"node-{number}", cluster.host("cp1").ip)
+    return cluster
+
+
+def _serve(cluster: Cluster, count: int) -> tuple[Exporter, Path]:
+    folder = cluster.network.folder / "clusters"
+    folder.mkdir()
+    _add_clusters(cluster, folder, range(count))
+    return Exporter(cluster.network, config={"clusters": {"kubeconfig_dir": str(folder)}}), folder
+
+
+def measure_rules() -> list[Row]:
+    with _small_cluster() as cluster:
+        exporter, _ = _serve(cluster, CLUSTERS)
+        _until_healthy(exporter, CLUSTERS)
+        return [_rules_row(cluster, exporter)]
+
+
+def measure() -> list[Row]:
+    with _small_cluster() as cluster:
+        exporter, folder = _serve(cluster, FEW)
+        prometheus = Prometheus(cluster.network, discovery=[f"{exporter.url}/sd"], seconds=30)
+        few = _cost(exporter, FEW)
+        _add_clusters(cluster, folder, range(FEW, CLUSTERS))
+        share, memory = _cost(exporter, CLUSTERS)
+        usual = _detection(cluster, exporter, CLUSTERS)
+        cluster.host("lost").cut_off()
+        _add_clusters(cluster, folder, range(SOME), cluster.url("lost"))
+        beside_lost = _detection(cluster, exporter, CLUSTERS - SOME)
+        for each in (exporter, prometheus):
+            each.process.kill()
+        _add_clusters(cluster, folder, range(SOME))
+        once = _check_row(cluster, folder)
+    growth = share / few[0], memory / few[1]
+    spans = [f"{statistics.median(each):.1f} s, {max(each):.1f} s" for each in (beside_lost, usual)]
+    return [
+        Row(f"Peak memory of `serve` for {CLUSTERS} clusters", "400 MiB", f"{memory:.0f} MiB", memory <= 400),
+        Row("CPU there", "40% of a core", f"{share:.0%}", share <= 0.4),
+        Row(
+            f"From {FEW} to {CLUSTERS} clusters: CPU, peak memory",
+            "10 times",
+            f"{growth[0]:.1f} times, {growth[1]:.1f} times",
+            max(growth) <= 10,
+        ),
+        Row(
+            f"To see a killed scheduler while {SOME} clusters are black-holed: median, worst",
+            "as with none, within 1 s",
+            f"{spans[0]}; with none: {spans[1]}",
+            max(beside_lost) <= max(usual) + 1,
+        ),
+        once,
+    ]

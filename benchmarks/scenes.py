@@ -1,0 +1,49 @@
+"""The parts that a situation of the scorecard is made of."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lab.cluster import Cluster, Shape
+
+FLAPPING = ("nodes", "flapping")  # a node that flaps changes no component, and is scored as if it did
+
+
+def usual_flags(cluster: Cluster) -> list[str]:
+    return [f"--kubeconfig={cluster.kubeconfig}", *cluster.etcd_flags()]
+
+
+@dataclass
+class Situation:
+    name: str
+    cause: Callable[[Cluster], object] | None = None  # None if the cluster's shape is the situation
+    # The component that is at fault, and the state that is true of it. None if nothing is.
+    truth: tuple[str, str] | None = None
+    undo: Callable[[Cluster], object] = lambda _: None
+    before: Callable[[Cluster], object] = lambda _: None  # runs before kubevitals starts
+    promise: str = ""  # which bound on detection applies
+    flags: Callable[[Cluster], list[str]] = usual_flags  # of kubevitals
+    seconds: float = 0  # to watch for, if longer than usual
+    restarts: bool = False  # kubevitals loses its memory as the fault begins
+
+
+@dataclass
+class Scene:
+    """The cluster is not repaired after its last situation."""
+
+    shape: Shape
+    situations: list[Situation]
+    prepare: Callable[[Cluster], object] = lambda _: None
+
+
+def during(
+    name: str,
+    fault: Callable[[Cluster], contextlib.AbstractContextManager[object]],
+    truth: tuple[str, str] | None = None,
+    **more: Any,
+) -> Situation:
+    stack = contextlib.ExitStack()
+    return Situation(
+        name, lambda cluster: stack.enter_context(fault(cluster)), truth, lambda _: stack.close(), **more
+    )
