@@ -27,6 +27,11 @@ class Situation:
     seconds: float = 0  # to watch for, if longer than usual
     restarts: bool = False  # kubevitals loses its memory as the fault begins
 
+    @property
+    def concerns_rivals(self) -> bool:
+        """Not if it lies only in what kubevitals is given."""
+        return self.cause is not None or self.flags is usual_flags
+
 
 @dataclass
 class Scene:

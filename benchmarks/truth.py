@@ -116,7 +116,7 @@ def _watch(situation: Situation, exporter: Exporter, rivals: Callable[[], list[s
         situation.seconds or (FAULT_SECONDS if situation.truth else HARMLESS_SECONDS),
     )
     while (waited := time.monotonic() - began) < seconds and len(alarms) < len(JUDGES):
-        ours, speaking = _our_complaints(exporter), rivals()
+        ours, speaking = _our_complaints(exporter), rivals() if situation.concerns_rivals else []
         if situation.truth in ours if situation.truth else ours:
             speaking.append(OURS)
         alarms = dict.fromkeys(speaking, waited) | alarms
@@ -227,10 +227,13 @@ def measure() -> tuple[list[Row], dict[str, str]]:
 
     def score(judge: str) -> tuple[str, int, int, str]:
         times = [each.alarms[judge] for each in faults if judge in each.alarms]
+        cells = [cell(each, judge) for each in results]
         speed = f"{statistics.median(times):.0f} s, {max(times):.0f} s" if times else ""
-        return judge, len(faults) - len(times), sum(judge in each.alarms for each in harmless), speed
+        return judge, cells.count("**missed**"), cells.count("**false alarm**"), speed
 
     def cell(result: Result, judge: str) -> str:
+        if not (judge == OURS or result.situation.concerns_rivals):
+            return "-"
         if result.situation.truth:
             return f"{result.alarms[judge]:.0f} s" if judge in result.alarms else "**missed**"
         return "**false alarm**" if judge in result.alarms else "quiet"

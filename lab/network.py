@@ -1,6 +1,7 @@
 """Hosts as network namespaces on one bridge, with no route out."""
 
 import contextlib
+import random
 import shutil
 import socket
 import subprocess
@@ -20,6 +21,12 @@ def _ip(arguments: str, prefix: Sequence[str] = ()) -> None:
 
 
 def free_port() -> int:
+    # Parallel workers share the sandbox, and the kernel could give them the same port.
+    while sandbox.is_inside():
+        with contextlib.suppress(FileExistsError):
+            port = random.randrange(11000, 30000)
+            (sandbox.SCRATCH / f"port-{port}").touch(exist_ok=False)
+            return port
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return int(listener.getsockname()[1])

@@ -9,7 +9,7 @@ import aiohttp
 import psutil
 import pytest
 
-from lab import standins
+from lab import sandbox, standins
 from lab.exporter import COMMAND, Exporter
 from lab.network import Network, free_port
 from lab.waiting import wait_for
@@ -49,6 +49,13 @@ def test_large_replies_fit_the_charts_memory_limit(network):
     assert int(status.partition("VmHWM:")[2].split()[0]) < 256 * 1024
 
 
+@pytest.fixture
+def spare_cores(network):
+    with sandbox.boot_lock():
+        yield
+
+
+@pytest.mark.usefixtures("spare_cores")
 async def test_load_on_the_port_changes_no_verdict_and_fails_no_liveness_probe(network):
     exporter = Exporter(network, config=many_targets(network, 2000))
     changes = exporter.until_healthy().document["changes"]

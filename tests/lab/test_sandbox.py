@@ -27,7 +27,9 @@ def test_the_machines_bus_and_kernel_settings_are_out_of_reach():
         mounts = [each for each in psutil.disk_partitions(all=True) if each.mountpoint == "/proc/sys"]
         assert mounts[-1].opts.startswith("ro")
         routes = subprocess.check_output([programs.find("ip"), "route"], text=True)
-        assert all(line.startswith("198.18.") for line in routes.splitlines())
+        assert all(
+            line.startswith(("198.18.", "198.19.")) and " dev lab" in line for line in routes.splitlines()
+        )
 
 
 def test_killing_the_lab_leaves_no_process():

@@ -18,6 +18,7 @@ from kubevitals.core.observations import HealthReply, Observation
 from kubevitals.core.reasons import Problem, Reason
 from kubevitals.core.section import TlsSettings
 from kubevitals.core.targets import ApiserverTarget
+from lab import ROOT
 from lab.pki import Authority
 from tests.support.simulation import kubeadm_world
 from tests.support.world import NOW, node, plan
@@ -75,6 +76,19 @@ def test_file_gives_the_certificate_that_ends_first_however_it_was_saved(pems, s
     (tmp_path / "file").write_bytes(save(*pems))
 
     assert [certificate.name for _, certificate in read_file(tmp_path / "file")] == ["leaf"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_ca_from_an_older_kubeadm_is_read_quietly():
+    ((_, certificate),) = read_file(ROOT / "tests" / "data" / "ca-with-serial-zero.crt")
+
+    assert (certificate.name, certificate.is_ca) == ("kubernetes", True)
+
+
+def test_two_certificates_with_one_name_and_lifetime_are_not_the_same(tmp_path):
+    ca, times = Authority(tmp_path), {"not_before": datetime(2020, 1, 1), "not_after": datetime(2030, 1, 1)}
+
+    assert read_file(ca.issue("cp1", **times).cert) != read_file(ca.issue("cp1", **times).cert)
 
 
 def test_old_ca_is_no_risk_beside_its_successor():

@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import re
+import warnings
+import zlib
 from functools import lru_cache
 
 from msgspec import Struct
@@ -18,6 +20,7 @@ class Certificate(Struct, frozen=True):
     issued: float
     expires: float
     is_ca: bool = False
+    checksum: int = 0  # kubeadm makes several with one name in one second
 
 
 @lru_cache(maxsize=limits.TARGETS)
@@ -28,7 +31,8 @@ def read_certificate(der: bytes | None) -> Certificate | None:
     from cryptography import x509  # costs memory that the agent can do without
 
     try:
-        found = x509.load_der_x509_certificate(der)
+        with warnings.catch_warnings(action="ignore"):  # older kubeadm gave its CAs the serial number 0
+            found = x509.load_der_x509_certificate(der)
         names = found.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
         is_ca = any(
             isinstance(each.value, x509.BasicConstraints) and each.value.ca for each in found.extensions
@@ -36,9 +40,8 @@ def read_certificate(der: bytes | None) -> Certificate | None:
     except (ValueError, x509.InvalidVersion, x509.DuplicateExtension):
         return None
     name = clean(str(names[0].value), 100) if names else ""
-    return Certificate(
-        name, found.not_valid_before_utc.timestamp(), found.not_valid_after_utc.timestamp(), is_ca
-    )
+    issued, expires = found.not_valid_before_utc.timestamp(), found.not_valid_after_utc.timestamp()
+    return Certificate(name, issued, expires, is_ca, zlib.crc32(der))
 
 
 def read_certificates(pem: bytes | None) -> tuple[Certificate, ...]:
