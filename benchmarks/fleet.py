@@ -35,12 +35,18 @@ def _until_healthy(exporter: Exporter, count: int) -> None:
     def healthy() -> int:
         return sum(each.document["state"] == "healthy" for each in _statuses(exporter))
 
-    wait_for(lambda: healthy() == count, lambda: f"{count} healthy clusters, not {healthy()}", 300, 2)
+    wait_for(
+        lambda: healthy() == count,
+        lambda: f"{count} healthy clusters, not {healthy()}: {_statuses(exporter)[0]}",
+        150,
+        3,
+    )
 
 
 def _cost(exporter: Exporter, count: int) -> tuple[float, float]:
     """Its share of a core, and its peak memory."""
     _until_healthy(exporter, count)
+    time.sleep(STEADY_SECONDS / 2)  # for the last ones' first reads
     cpu = cpu_seconds(exporter.process)
     time.sleep(STEADY_SECONDS)
     return (cpu_seconds(exporter.process) - cpu) / STEADY_SECONDS, memory_mib(exporter.process)
@@ -110,7 +116,15 @@ def _rules_row(cluster: Cluster, exporter: Exporter) -> Row:
 
 
 def _small_cluster() -> Cluster:
-    cluster = Cluster(minimal(version="1.34", schedulers=["cp1"]))
+    cluster = Cluster(minimal(version="1.34"))
+    # One apiserver does the work of all of them, and a leader would exit when that is slow.
+    cluster.start_elected(
+        "kube-scheduler",
+        cluster.host("cp1"),
+        "--leader-elect-renew-deadline=100s",
+        "--leader-elect-lease-duration=120s",
+    )
+    cluster.publish()
     for number in range(1, NODES):
         objects.create_node(cluster.api, f"node-{number}", cluster.host("cp1").ip)
     return cluster

@@ -15,7 +15,7 @@ from lab.cluster import Cluster
 from lab.kubectl import kubectl
 from lab.network import free_port
 from lab.process import Process
-from lab.waiting import wait_for
+from lab.waiting import holds_for, wait_for
 
 LABELS = {"lab": "work"}  # clean_up deletes what has these
 WEBHOOK = "pods.guard.example"
@@ -164,7 +164,7 @@ def scheduler_that_cannot_bind(cluster: Cluster) -> contextlib.AbstractContextMa
 
 
 @contextlib.contextmanager
-def starving(cluster: Cluster, user: str, clients: int = 1) -> Iterator[None]:
+def starving(cluster: Cluster, user: str) -> Iterator[None]:
     """Puts the user into a priority level of one seat, holds that seat, and keeps asking."""
     limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
     cluster.api.ensure(
@@ -225,10 +225,15 @@ def starving(cluster: Cluster, user: str, clients: int = 1) -> Iterator[None]:
             == cluster.api.get(f"{_FLOW}/prioritylevelconfigurations/tiny")["metadata"]["uid"]
         )
     )
-    for method in ("POST", *["GET"] * clients):
-        threading.Thread(target=keep_asking, args=(method,), daemon=True).start()
+
+    def takes_the_seat() -> bool:
+        """A slow request that finds the seat taken hangs without it."""
+        threading.Thread(target=keep_asking, args=("POST",), daemon=True).start()
+        return holds_for(is_starved, 1)
+
     try:
-        wait_for(is_starved, "a 429")
+        wait_for(takes_the_seat, "a 429", step=1)
+        threading.Thread(target=keep_asking, args=("GET",), daemon=True).start()
         yield
     finally:
         stop.set()

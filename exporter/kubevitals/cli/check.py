@@ -30,6 +30,7 @@ from kubevitals.outputs.status import fleet_document, status_document
 from kubevitals.outputs.table import print_table
 from kubevitals.runtime.cluster_sources import ClusterEntry, from_contexts
 from kubevitals.runtime.monitor import Monitor
+from kubevitals.runtime.tasks import Spacing
 
 CHECK_SECONDS = 15
 EXIT_SECONDS = 1.5  # of those, for printing and exiting
@@ -67,11 +68,8 @@ async def look_at_many(
     settings: Settings, entries: Sequence[ClusterEntry], timeout: float | None
 ) -> list[Snapshot]:
     raise_file_limit()
-    seconds, terminal, places = (
-        seconds_to_look(settings, timeout),
-        asyncio.Lock(),
-        asyncio.Semaphore(MOST_AT_ONCE),
-    )
+    seconds, terminal = seconds_to_look(settings, timeout), asyncio.Lock()
+    places, spacing = asyncio.Semaphore(MOST_AT_ONCE), Spacing()
 
     async def look_at(entry: ClusterEntry) -> Snapshot:
         CURRENT_CLUSTER.set(entry.name)
@@ -86,6 +84,7 @@ async def look_at_many(
             await log_in(access, None if asks_person else seconds)
         setup = Setup(name=entry.name, one_shot=True, in_fleet=True)
         async with places, contextlib.aclosing(Monitor(settings, access, setup)) as monitor:
+            await spacing.wait()
             return await monitor.look_once(seconds)
 
     snapshots = []

@@ -32,6 +32,7 @@ class Probe(Protocol):
 class ProbeKind(Struct, frozen=True):
     make: Callable[[Any, Any], Probe]  # from a target and a ProbeContext
     every: float = 1  # in units of the `interval` setting
+    every_in_fleet: float = 0  # if a fleet asks less often than that, for as long as nothing fails
 
 
 class Right(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Requests to whichever apiserver works."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -16,6 +17,8 @@ from kubevitals.net.http import Response
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+SHARED_CONNECTIONS = 2
+TURN_SECONDS = 2
 
 
 def decode(data: bytes | bytearray | msgspec.Raw, kind: type[T]) -> T:
@@ -28,7 +31,8 @@ def decode(data: bytes | bytearray | msgspec.Raw, kind: type[T]) -> T:
 class Client:
     """Starts with the kubeconfig's server, which is None here, and moves to another when that fails."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, *, takes_turns: bool = False) -> None:
+        self._turns = asyncio.Semaphore(SHARED_CONNECTIONS) if takes_turns else None
         self.access = access
         self.clock = ClusterClock()
         self.restores = 0  # how often a resource version was seen to go back
@@ -40,7 +44,7 @@ class Client:
         self, path: str, timeout: float, *, method: str = "GET", body: object = None
     ) -> Response:
         """A successful reply. Raises Failure, or its subclass Rejection."""
-        async with self._current() as connection:
+        async with self._turn(), self._current() as connection:
             limit = limits.API_PAGE_BYTES
             return self._accept(await connection.fetch(path, timeout, method=method, body=body, limit=limit))
 
@@ -52,6 +56,15 @@ class Client:
                 raise Rejection(await connection.channel.read(incoming))
             timer.cancel()
             yield incoming.content
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """Lets requests share connections. One that hangs delays the others only briefly."""
+        async with contextlib.AsyncExitStack() as stack:
+            if self._turns:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(stack.enter_async_context(self._turns), TURN_SECONDS)
+            yield
 
     def _accept(self, response: Response) -> Response:
         self.clock.note(response.headers.get("Date"))

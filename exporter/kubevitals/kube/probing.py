@@ -16,10 +16,11 @@ from kubevitals.core.reasons import Failure
 from kubevitals.core.targets import ApiserverTarget
 from kubevitals.kube.connection import Connection, Rejection
 from kubevitals.kube.kubeconfig import Access
-from kubevitals.net.http import Response
+from kubevitals.net.http import PROBE_BUFFER, Response
 
 # A kept connection hides an expired certificate and a full accept queue.
 CONNECTION_LIFETIME = 60
+FLEET_CONNECTION_LIFETIME = 300  # handshakes cost more than all else there
 RETRY_DENIED_INTERVALS = 60  # each refusal is a line in the audit log
 
 
@@ -39,9 +40,11 @@ class ProbeContext:
 class ThroughApiserver:
     """The base of every probe that sends its requests to an apiserver."""
 
+    buffer: int | None = PROBE_BUFFER
+
     def __init__(self, target: ApiserverTarget, context: ProbeContext) -> None:
         assert context.access
-        self._connection = Connection(context.access, target.server)
+        self._connection = Connection(context.access, target.server, buffer=self.buffer)
         self._context = context
         self._denied: dict[str, tuple[float, Response]] = {}
 

@@ -35,6 +35,7 @@ class Pace(Struct, frozen=True):
     # Prove silence with a new list, where it must mean "nothing changed" and not "nothing arrived".
     relist: bool = False
     idle: float = 0  # while there are no objects, list this often and keep no stream open
+    streams: bool = True  # if not, do that even when there are objects
 
 
 class _ListMeta(Struct, rename="camel"):
@@ -115,7 +116,7 @@ class Watch:
             try:
                 if not resuming:
                     await self.list()
-                if self._pace.idle and not self.items:
+                if self._pace.idle and not (self.items and self._pace.streams):
                     self._version = ""
                     await asyncio.sleep(self._pace.idle * random.uniform(0.8, 1.2))
                 else:

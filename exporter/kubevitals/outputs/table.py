@@ -58,8 +58,9 @@ def print_table(snapshot: Snapshot, console: Console, *, verbose: bool = False) 
 def _headline(snapshot: Snapshot) -> Text:
     names = [cause.name for cause in snapshot.causes]
     causes = f" Cause{'s' if len(names) > 1 else ''}: {some(names, 4)}." if names else ""
+    subject = "The state of the cluster" if snapshot.state is State.UNKNOWN else "The cluster"
     return Text.assemble(
-        f"The cluster {snapshot.cluster}".strip(), " is ", state_text(snapshot.state), f".{causes}"
+        f"{subject} {snapshot.cluster}".strip(), " is ", state_text(snapshot.state), f".{causes}"
     )
 
 
@@ -71,7 +72,7 @@ def _print_cause(cause: Verdict, snapshot: Snapshot, console: Console, *, in_ful
     rows = {
         "Problem": cause.reason.meaning,
         "Evidence": "\n".join(_evidence_lines(cause)),
-        "Impact": cause.impact if cause.state is State.UNHEALTHY or cause.breaks else "",
+        "Impact": cause.impact if cause.state is State.UNHEALTHY else "",
         "Symptoms": _symptoms(snapshot.symptoms_of(cause)),
     }
     console.print()

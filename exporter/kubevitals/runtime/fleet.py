@@ -35,11 +35,10 @@ from kubevitals.runtime.cluster_sources import (
     without_duplicates,
 )
 from kubevitals.runtime.monitor import Monitor
-from kubevitals.runtime.tasks import TaskSet, supervise
+from kubevitals.runtime.tasks import Spacing, TaskSet, supervise
 
 log = logging.getLogger(__name__)
 STEP_SECONDS = 1
-START_SPACING_SECONDS = 0.1  # the first lists and handshakes of all clusters at once would time out
 REMOVED_SECONDS = 600
 
 
@@ -79,7 +78,7 @@ class Fleet:
         self._errors: dict[str, str] = {}
         self._removed_at: dict[str, float] = {}
         self._watches, self._monitors = TaskSet[Watch](), TaskSet[FleetCluster]()
-        self._next_start = 0.0
+        self._spacing = Spacing()
 
     def _make_sources(self, wanted: ClustersSettings) -> list[Source]:
         sources: list[Source] = []
@@ -153,8 +152,7 @@ class Fleet:
 
     async def _monitor(self, cluster: FleetCluster) -> None:
         CURRENT_CLUSTER.set(cluster.entry.name)
-        self._next_start = max(self._next_start + START_SPACING_SECONDS, time.monotonic())
-        await asyncio.sleep(self._next_start - time.monotonic())
+        await self._spacing.wait()
         access = await self._access(cluster)
         setup = Setup(name=cluster.entry.name, in_fleet=True, hosting=cluster.entry.hosting)
         cluster.monitor = Monitor(self._settings, access, setup, management=self._management)

@@ -54,13 +54,13 @@ class Monitor:
                 behind_proxy=bool(access.proxy),
             )
         self.snapshot: Snapshot | None = None
-        self._client = Client(access) if access else None
+        self._client = Client(access, takes_turns=setup.in_fleet) if access else None
         self._clock: Clock = SystemClock(self._client)
         self._state = ClusterState(checks, settings, setup, self._clock)
-        self._watches = WatchCache(self._client, management, self._state.on_object, in_fleet=setup.in_fleet)
+        self._watches = WatchCache(self._client, management, self._state.on_object, setup)
         self._probe_context = ProbeContext(access, self._state.facts)
         self._scheduler = ProbeScheduler(self._state, self._probe_context)
-        self._started = self._clock.monotonic()
+        self._started: float | None = None
 
     async def aclose(self) -> None:
         await asyncio.gather(self._scheduler.close(), self._watches.close())
@@ -106,16 +106,15 @@ class Monitor:
 
     async def step(self) -> bool:
         """Publishes a new snapshot. Returns whether the plan had to be made again."""
-        state = self._state
+        state, now = self._state, self._clock.monotonic()
+        self._started = self._started or now
         await self._choose_apiserver()
         state.on_watches(self._watches.statuses())
         if replanned := state.discover():
             self._watches.follow(state.queries)
             self._scheduler.follow(state.plan.targets())
         # Verdicts on half of the lists could resolve a page that should stay open.
-        listing = (
-            self._watches.awaited() - {NODES} and self._clock.monotonic() - self._started < FIRST_LIST_SECONDS
-        )
+        listing = self._watches.awaited() - {NODES} and now - self._started < FIRST_LIST_SECONDS
         if self.snapshot or not listing:
             snapshot = state.judge()
             own = (

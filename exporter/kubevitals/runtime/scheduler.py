@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 
 from kubevitals.core import addresses, metrics
 from kubevitals.core.certificates import read_certificate
-from kubevitals.core.check import Probe
+from kubevitals.core.check import Probe, ProbeKind
 from kubevitals.core.metrics import Histogram, Sample
 from kubevitals.core.observations import Observation, ProbeStatus
 from kubevitals.core.reasons import Failure, Fault, Problem, Reason, ReasonCode
 from kubevitals.core.targets import Target
-from kubevitals.kube.probing import CONNECTION_LIFETIME, ProbeContext
+from kubevitals.kube.probing import CONNECTION_LIFETIME, FLEET_CONNECTION_LIFETIME, ProbeContext
 from kubevitals.runtime.state import ClusterState
 from kubevitals.runtime.tasks import TaskSet
 
@@ -56,20 +56,27 @@ class ProbeScheduler:
     async def _run(self, target: Target) -> None:
         kind = self._kinds[type(target)]
         probe = _Guarded(lambda: kind.make(target, self._context))
+        lifetime = FLEET_CONNECTION_LIFETIME if self._state.setup.in_fleet else CONNECTION_LIFETIME
         # Spread over the first minute, so that all targets do not reconnect in one moment ever after.
         renew_at = time.monotonic() + CONNECTION_LIFETIME * (hash(target) % 997 + 1) / 997
         try:
             while True:
                 status = await self._probe_round(target, probe)
-                may_pass = status.problem and status.problem.reason.fault is not Fault.KUBEVITALS
-                every = min(kind.every, RETRY_INTERVALS) if may_pass else kind.every
-                interval = self._state.settings.interval * every
+                interval = self._interval(kind, status)
                 if time.monotonic() + 2 * interval > renew_at:
                     await probe.close()
-                    renew_at = time.monotonic() + CONNECTION_LIFETIME + 1.5 * interval
+                    renew_at = time.monotonic() + lifetime + 1.5 * interval
                 await self._wait_for_turn(target, interval)
         finally:
             await probe.close()
+
+    def _interval(self, kind: ProbeKind, status: ProbeStatus) -> float:
+        every = kind.every
+        if status.problem and status.problem.reason.fault is not Fault.KUBEVITALS:
+            every = min(every, RETRY_INTERVALS)
+        elif self._state.setup.in_fleet and not status.recent[-1].failed:
+            every = max(every, kind.every_in_fleet)
+        return self._state.settings.interval * every
 
     async def _probe_round(self, target: Target, probe: Probe) -> ProbeStatus:
         before, began = self._state.probes.get(target), time.monotonic()

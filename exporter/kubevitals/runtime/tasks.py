@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
 log = logging.getLogger(__name__)
+START_SPACING_SECONDS = 0.25
 KeyT = TypeVar("KeyT")
 
 
@@ -42,3 +44,14 @@ async def supervise(run: Callable[[], Awaitable[None]]) -> None:
         except Exception:
             log.exception("the main loop failed; starting it again")
             await asyncio.sleep(1)
+
+
+class Spacing:
+    """Lets clusters start one after another. All their handshakes at once would time out."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    async def wait(self) -> None:
+        self._next = max(self._next + START_SPACING_SECONDS, time.monotonic())
+        await asyncio.sleep(self._next - time.monotonic())

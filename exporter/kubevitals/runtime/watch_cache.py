@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from kubevitals.core import metrics
 from kubevitals.core.check import ObjectEvent
-from kubevitals.core.facts import WatchStatus
+from kubevitals.core.facts import Setup, WatchStatus
 from kubevitals.core.metrics import Sample
 from kubevitals.core.objects import Query
 from kubevitals.core.resources import LEASES
@@ -15,6 +15,7 @@ from kubevitals.runtime.tasks import TaskSet
 # Leaders renew every 2 s, so this much silence is news, and a list of one namespace's Leases is small.
 _LEASE_PACE = Pace(silence=5, deadline=5, relist=True)
 _RARE_PACE = Pace(idle=60)
+_LIST_ONLY_PACE = Pace(idle=60, streams=False)
 
 
 class WatchCache:
@@ -23,15 +24,10 @@ class WatchCache:
         client: Client | None,
         management: Client | None,
         on_object: Callable[[ObjectEvent], None],
-        *,
-        in_fleet: bool,
+        setup: Setup,
     ) -> None:
-        self._client, self._management, self._on_object, self._in_fleet = (
-            client,
-            management,
-            on_object,
-            in_fleet,
-        )
+        self._client, self._management = client, management
+        self._on_object, self._setup = on_object, setup
         self._watches: dict[Query, Watch] = {}
         self._tasks = TaskSet[Query]()
 
@@ -43,14 +39,15 @@ class WatchCache:
     def _new_watch(self, query: Query) -> Watch:
         client = self._management if query.management else self._client
         assert client
-        pace = (
-            _LEASE_PACE
-            if query.resource is LEASES
-            else _RARE_PACE
-            if query.rare and self._in_fleet
-            else Pace()
-        )
-        return Watch(client, query, pace, self._on_object)
+        return Watch(client, query, self._pace(query), self._on_object)
+
+    def _pace(self, query: Query) -> Pace:
+        """Each open watch costs a TLS connection, which a fleet saves where it can."""
+        if query.resource is LEASES:
+            return _LEASE_PACE
+        if self._setup.in_fleet and self._setup.one_shot:
+            return _RARE_PACE if query.shows_work else _LIST_ONLY_PACE
+        return _RARE_PACE if self._setup.in_fleet and query.rare else Pace()
 
     async def close(self) -> None:
         await self._tasks.close()

@@ -21,7 +21,7 @@ from kubevitals.core.verdicts import Result
 
 class ApiEndpointCheck(Check):
     name = API_ENDPOINT
-    probes = {AddressTarget: ProbeKind(AddressProbe, every=2)}
+    probes = {AddressTarget: ProbeKind(AddressProbe, every=2, every_in_fleet=12)}
     rights = (
         Right("kube-public", FOLLOW, ("configmaps",), "Nothing: it is public.", ("cluster-info",)),
         Right("default", FOLLOW, ("services",), "The address of the apiservers' Service.", ("kubernetes",)),

@@ -18,7 +18,7 @@ from kubevitals.core.verdicts import Result
 class CertificatesCheck(Check):
     name = "certificates"
     risk_kinds = (CERTIFICATE_EXPIRING,)
-    probes = {FilesTarget: ProbeKind(FilesProbe, every=12)}
+    probes = {FilesTarget: ProbeKind(FilesProbe, every=12, every_in_fleet=120)}
     needs_cluster = False
     rights = (
         Right(

@@ -10,7 +10,7 @@ from kubevitals.checks.shared.replicated import Leadership, judge_replicated
 from kubevitals.core.context import NEVER, RuleContext, as_staleness
 from kubevitals.core.evidence import healthy, unhealthy, unknown
 from kubevitals.core.facts import Facts, ObservedLease
-from kubevitals.core.leases import DEFAULT_DURATION, HANDOVER, Renewal, renewal
+from kubevitals.core.leases import DEFAULT_DURATION, Renewal, renewal
 from kubevitals.core.objects import Lease
 from kubevitals.core.reasons import Problem, Reason, ReasonCode
 from kubevitals.core.resources import SYSTEM_LEASES
@@ -78,8 +78,8 @@ def _leadership(component: Elected, context: RuleContext) -> Leadership | None:
 
 
 def _by_work(name: str, lease: Lease, facts: Facts) -> Leadership | None:
-    """Turning leader election off leaves the old Lease behind."""
-    if worked_at(name, facts) > lease.renewed + max(lease.duration, DEFAULT_DURATION) + HANDOVER:
+    """Turning leader election off leaves the old Lease behind. A real leader stops before it ends."""
+    if worked_at(name, facts) > lease.renewed + max(lease.duration, DEFAULT_DURATION):
         return Leadership(
             healthy(
                 Evidence.APISERVER,

@@ -68,6 +68,7 @@ def _scheduled_at(wire: WireEvent) -> float | None:
 UNSCHEDULED_PODS = Query(
     Resource("pods", "/api/v1", _Pod, _unscheduled, unplanned),
     fields="spec.nodeName=,spec.schedulerName=default-scheduler,status.phase=Pending",
+    shows_work=True,
 )
 SCHEDULED_EVENTS = Query(
     Resource("events", "/api/v1", WireEvent, _scheduled_at, unplanned), fields="reason=Scheduled"

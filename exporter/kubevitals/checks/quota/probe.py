@@ -14,6 +14,8 @@ _SIZE = re.compile(
 
 
 class StorageSizeProbe(ThroughApiserver):
+    buffer = None  # megabytes through a small one take much CPU
+
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         response = await self._request("/metrics", 2 * timeout, limit=limits.METRICS_BYTES, keep=_SIZE)
         sizes = (int(float(number)) for number in _SIZE.findall(response.body))

@@ -81,4 +81,6 @@ class WireEvent(Wire):
         return seconds(self.series.last_observed_time or self.last_timestamp or self.event_time)
 
 
-DEPLOYMENTS = Query(Resource("deployments", "/apis/apps/v1", WireDeployment, _deployment, unplanned))
+DEPLOYMENTS = Query(
+    Resource("deployments", "/apis/apps/v1", WireDeployment, _deployment, unplanned), shows_work=True
+)

@@ -36,7 +36,7 @@ class TunnelCheck(Check):
     metrics = TUNNEL_METRICS
     settings = TunnelSettings
     probes = {
-        CanaryTarget: ProbeKind(CanaryProbe),
+        CanaryTarget: ProbeKind(CanaryProbe, every_in_fleet=6),
         SshSyncTarget: ProbeKind(SshSyncProbe),
         KonnectivityTarget: ProbeKind(KonnectivityProbe),
     }

@@ -23,7 +23,8 @@ class _Suspect:
 
 
 class CanaryState:
-    def __init__(self, offset: int) -> None:
+    def __init__(self, offset: int, first_round: int = FIRST_ROUND) -> None:
+        self._first_round = first_round
         self._position = offset
         self._proven: dict[str, None] = {}  # the latest last
         self._suspects: dict[str, _Suspect] = {}  # the longest unasked first
@@ -46,7 +47,7 @@ class CanaryState:
     def next_round(self, nodes: Sequence[str]) -> list[str]:
         """A bounded few, whatever the cluster's size."""
         # Requests into a dead tunnel hang inside the apiserver, so send as few as will show its return.
-        count = 1 if self.dead else ROUND if self._rounds else FIRST_ROUND
+        count = 1 if self.dead else ROUND if self._rounds else self._first_round
         chosen = [nodes[(self._position + step) % len(nodes)] for step in range(min(count, len(nodes)))]
         self._position += count
         if not self.dead:

@@ -6,7 +6,7 @@ import re
 import time
 from enum import Enum, auto
 
-from kubevitals.checks.tunnel.canary_state import CanaryState
+from kubevitals.checks.tunnel.canary_state import FIRST_ROUND, ROUND, CanaryState
 from kubevitals.checks.tunnel.model import (
     TUNNEL_ROUND_TRIP,
     CanaryNodes,
@@ -71,7 +71,9 @@ def _outcome_of_status(response: Response, status: Status) -> Outcome:
 class CanaryProbe(ThroughApiserver):
     def __init__(self, target: CanaryTarget, context: ProbeContext) -> None:
         super().__init__(target, context)
-        self._state = CanaryState(random.randrange(2**20))
+        self._state = CanaryState(
+            random.randrange(2**20), ROUND if context.facts().setup.in_fleet else FIRST_ROUND
+        )
         self._forbidden: dict[str, tuple[float, str]] = {}  # by method: when, and in what words
         self._canary_nodes = CanaryNodes()
         self._nodes: tuple[str, ...] = ()

@@ -23,7 +23,7 @@ class VersionsCheck(Check):
     name = "versions"
     risk_kinds = (VERSION_SKEW, CLOCK_SKEW)
     memory = KubeletVersions
-    probes = {VersionTarget: ProbeKind(VersionProbe, every=12)}
+    probes = {VersionTarget: ProbeKind(VersionProbe, every=12, every_in_fleet=120)}
     rights = (Right(CLUSTER_WIDE, ("get",), ("/version",), "The apiserver's version."),)
 
     def discover(self, facts: Facts, earlier: Plan) -> Iterable[Component]:
