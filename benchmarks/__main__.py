@@ -36,7 +36,6 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "stand-in": stand_in.measure,
     "agent": scale.measure_agent,
     "fleet": fleet.measure,
-    "rules": fleet.measure_rules,
     "soak": soak.measure,
 }
 

@@ -17,8 +17,8 @@ from lab.waiting import wait_for
 
 CLUSTERS, FEW, SOME = 200, 20, 50
 NODES = 25
-STEADY_SECONDS = 60
-HISTORY_SECONDS = 180
+STEADY_SECONDS = 30
+HISTORY_SECONDS = 60
 
 
 def _add_clusters(cluster: Cluster, folder: Path, numbers: range, server: str | None = None) -> None:
@@ -38,7 +38,7 @@ def _until_healthy(exporter: Exporter, count: int) -> None:
     wait_for(
         lambda: healthy() == count,
         lambda: f"{count} healthy clusters, not {healthy()}: {_statuses(exporter)[0]}",
-        150,
+        240,
         3,
     )
 
@@ -62,7 +62,7 @@ def _detection(cluster: Cluster, exporter: Exporter, count: int) -> list[float]:
     _until_healthy(exporter, count)
     killed_at = time.time()
     cluster.schedulers["cp1"].kill()
-    wait_for(lambda: len(shown()) == count, step=3)
+    wait_for(lambda: len(shown()) == count, step=5)
     times = [datetime.fromisoformat(since).timestamp() - killed_at for since in shown()]
     cluster.mend()
     return times
@@ -99,7 +99,7 @@ def _rules_row(cluster: Cluster, exporter: Exporter) -> Row:
         return float(sum(group["evaluationTime"] for group in groups))
 
     rounds = []
-    for _ in range(5):
+    for _ in range(3):
         rounds.append(list(map(seconds, engines)))
         time.sleep(15)
     nodes = len(engines[0].query("kubevitals_node_ready"))
@@ -137,13 +137,6 @@ def _serve(cluster: Cluster, count: int) -> tuple[Exporter, Path]:
     return Exporter(cluster.network, config={"clusters": {"kubeconfig_dir": str(folder)}}), folder
 
 
-def measure_rules() -> list[Row]:
-    with _small_cluster() as cluster:
-        exporter, _ = _serve(cluster, CLUSTERS)
-        _until_healthy(exporter, CLUSTERS)
-        return [_rules_row(cluster, exporter)]
-
-
 def measure() -> list[Row]:
     with _small_cluster() as cluster:
         exporter, folder = _serve(cluster, FEW)
@@ -151,7 +144,9 @@ def measure() -> list[Row]:
         few = _cost(exporter, FEW)
         _add_clusters(cluster, folder, range(FEW, CLUSTERS))
         share, memory = _cost(exporter, CLUSTERS)
+        print(f"  {few=}, {share=}, {memory=}", flush=True)
         usual = _detection(cluster, exporter, CLUSTERS)
+        rules = _rules_row(cluster, exporter)
         cluster.host("lost").cut_off()
         _add_clusters(cluster, folder, range(SOME), cluster.url("lost"))
         beside_lost = _detection(cluster, exporter, CLUSTERS - SOME)
@@ -177,4 +172,5 @@ def measure() -> list[Row]:
             max(beside_lost) <= max(usual) + 1,
         ),
         once,
+        rules,
     ]

@@ -18,6 +18,7 @@ from kubevitals.core.reasons import Failure, Reason
 from kubevitals.core.targets import UNVERIFIED
 from kubevitals.kube.auth import Credential
 from kubevitals.kube.kubeconfig import Access
+from kubevitals.net.deadline import Deadline
 from kubevitals.net.failures import WrongName
 from kubevitals.net.http import PROBE_BUFFER, Channel, Request, Response
 from kubevitals.net.tls import tls_source
@@ -114,7 +115,7 @@ class Connection:
     @contextlib.asynccontextmanager
     async def stream(
         self, path: str, timeout: float, *, method: str = "GET", body: object = None, with_token: bool = True
-    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.TimerHandle]]:
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, Deadline]]:
         request = await self._prepare(path, timeout, method, body, with_token)
         async with contextlib.AsyncExitStack() as stack:
             for name in (names := self._names):

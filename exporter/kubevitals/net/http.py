@@ -19,6 +19,7 @@ from yarl import URL
 from kubevitals import __version__
 from kubevitals.core import addresses, limits
 from kubevitals.core.reasons import Failure, Phase, Reason
+from kubevitals.net.deadline import Deadline
 from kubevitals.net.dial import Connected, Progress, dial
 from kubevitals.net.excerpt import Excerpt
 from kubevitals.net.failures import classify, timed_out
@@ -27,7 +28,7 @@ from kubevitals.net.preflight import with_expired_certificate
 _HEADERS = {"User-Agent": f"kubevitals/{__version__}", "Accept-Encoding": "identity"}
 # Thousands of targets can all answer at once, so each may hold only this much unread data.
 PROBE_BUFFER = 8 * 1024
-_progress: ContextVar[Progress] = ContextVar("progress")
+_current_request: ContextVar[tuple[Progress, Deadline]] = ContextVar("request")
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -70,11 +71,12 @@ class _Connector(aiohttp.BaseConnector):
         self._proxy, self._receive_buffer = proxy, receive_buffer
 
     async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> Connected:
-        progress, url = _progress.get(), req.proxy or req.url
+        (progress, deadline), url = _current_request.get(), req.proxy or req.url
         assert url.raw_host and url.port
         context = None
         if url.scheme == "https":
             context = req.ssl if isinstance(req.ssl, ssl.SSLContext) else ssl.create_default_context()
+            await deadline.wait_for_handshake_turn()
         protocol = await dial(
             url.raw_host,
             url.port,
@@ -127,19 +129,18 @@ class Channel:
     @contextlib.asynccontextmanager
     async def stream(
         self, request: Request, timeout: float
-    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.TimerHandle]]:
-        """The reply as it arrives, and the deadline's timer, for a long-lived stream to cancel."""
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, Deadline]]:
+        """The reply as it arrives, and its deadline, for a long-lived stream to cancel."""
         overdue: list[Failure] = []
         progress = Progress(Phase.SENT)  # a kept connection skips the earlier phases
-        _progress.set(progress)
 
         def give_up(failure: Failure) -> None:
             if not overdue:
                 overdue.append(failure)
                 deadline.reschedule(0)
 
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(timeout, lambda: give_up(timed_out(self.address, timeout, progress.phase)))
+        timer = Deadline(timeout, lambda: give_up(timed_out(self.address, timeout, progress.phase)))
+        _current_request.set((progress, timer))
         self._under_way.add(give_up)
         try:
             async with asyncio.timeout(None) as deadline, self._send(request) as incoming:

@@ -21,6 +21,7 @@ from kubevitals.runtime.tasks import TaskSet
 log = logging.getLogger(__name__)
 # A probe makes a few requests, each with its own deadline. This catches one that forgot.
 BACKSTOP_TIMEOUTS = 5
+FLEET_BACKSTOP_TIMEOUTS = 60  # a whole fleet that reconnects can wait a minute for its handshakes
 # Probes go in this many batches an interval: waking up costs more CPU than a probe does.
 TURNS = 4
 RETRY_INTERVALS = 12  # a rare probe that failed is tried again after no more than this
@@ -55,8 +56,10 @@ class ProbeScheduler:
 
     async def _run(self, target: Target) -> None:
         kind = self._kinds[type(target)]
-        probe = _Guarded(lambda: kind.make(target, self._context))
-        lifetime = FLEET_CONNECTION_LIFETIME if self._state.setup.in_fleet else CONNECTION_LIFETIME
+        in_fleet = self._state.setup.in_fleet
+        backstop = FLEET_BACKSTOP_TIMEOUTS if in_fleet else BACKSTOP_TIMEOUTS
+        probe = _Guarded(lambda: kind.make(target, self._context), backstop)
+        lifetime = FLEET_CONNECTION_LIFETIME if in_fleet else CONNECTION_LIFETIME
         # Spread over the first minute, so that all targets do not reconnect in one moment ever after.
         renew_at = time.monotonic() + CONNECTION_LIFETIME * (hash(target) % 997 + 1) / 997
         try:
@@ -132,15 +135,15 @@ def _log_fields(target: Target, seen: Observation, seconds: float) -> dict[str, 
 class _Guarded:
     """Whatever goes wrong inside a probe becomes an observation, so that no old good state remains."""
 
-    def __init__(self, make: Callable[[], Probe]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[[], Probe], backstop: int) -> None:
+        self._make, self._backstop = make, backstop
         self._probe: Probe | None = None
         self._last_bug = ""
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         try:
             self._probe = self._probe or self._make()
-            async with asyncio.timeout(timeout * BACKSTOP_TIMEOUTS):
+            async with asyncio.timeout(timeout * self._backstop):
                 return await self._probe(timeout, after_failure=after_failure)
         except Failure as failure:
             return Observation(problem=failure.problem, certificate=read_certificate(failure.certificate))

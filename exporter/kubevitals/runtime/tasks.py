@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
+from kubevitals.net.deadline import handshake_turn
+
 log = logging.getLogger(__name__)
-START_SPACING_SECONDS = 0.25
+START_SPACING_SECONDS = 0.2
 KeyT = TypeVar("KeyT")
 
 
@@ -47,11 +48,12 @@ async def supervise(run: Callable[[], Awaitable[None]]) -> None:
 
 
 class Spacing:
-    """Lets clusters start one after another. All their handshakes at once would time out."""
+    """Lets clusters start one after another. Each start costs about 0.2 s of CPU."""
 
     def __init__(self) -> None:
-        self._next = 0.0
+        self._turn = asyncio.Lock()
 
     async def wait(self) -> None:
-        self._next = max(self._next + START_SPACING_SECONDS, time.monotonic())
-        await asyncio.sleep(self._next - time.monotonic())
+        async with self._turn:
+            await asyncio.sleep(START_SPACING_SECONDS)
+            await handshake_turn()  # so that a busy process starts them more slowly
