@@ -14,7 +14,7 @@ from kubevitals.core.metrics import Sample
 from kubevitals.core.settings import Settings
 from kubevitals.outputs.exposition import process_samples
 from kubevitals.outputs.server import Handle, listening
-from kubevitals.runtime.tasks import supervise
+from kubevitals.runtime.tasks import cancel, supervise
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Daemon:
             await stop.wait()
             log.info("stopping")
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
-            working.cancel()
+            cancel(working)
             await asyncio.wait([working])
         await self._worker.aclose()
 

@@ -63,7 +63,8 @@ class Client:
         async with contextlib.AsyncExitStack() as stack:
             if self._turns:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(stack.enter_async_context(self._turns), TURN_SECONDS)
+                    async with asyncio.timeout(TURN_SECONDS):
+                        await stack.enter_async_context(self._turns)
             yield
 
     def _accept(self, response: Response) -> Response:

@@ -12,6 +12,12 @@ START_SPACING_SECONDS = 0.2
 KeyT = TypeVar("KeyT")
 
 
+def cancel(task: asyncio.Task[None]) -> None:
+    """Repeats until the task ends: a library can swallow a cancellation that comes with a result."""
+    if task.cancel():
+        task.get_loop().call_later(1, cancel, task)
+
+
 class TaskSet(Generic[KeyT]):
     def __init__(self) -> None:
         self._tasks: dict[KeyT, asyncio.Task[None]] = {}
@@ -27,7 +33,7 @@ class TaskSet(Generic[KeyT]):
 
     def _stop(self, key: KeyT) -> None:
         task = self._tasks.pop(key)
-        task.cancel()
+        cancel(task)
         self._stopping.add(task)
         task.add_done_callback(self._stopping.discard)
 
