@@ -121,8 +121,8 @@ def _small_cluster() -> Cluster:
     cluster.start_elected(
         "kube-scheduler",
         cluster.host("cp1"),
-        "--leader-elect-renew-deadline=100s",
-        "--leader-elect-lease-duration=120s",
+        "--leader-elect-renew-deadline=35s",
+        "--leader-elect-lease-duration=40s",
     )
     cluster.publish()
     for number in range(1, NODES):
@@ -144,7 +144,6 @@ def measure() -> list[Row]:
         few = _cost(exporter, FEW)
         _add_clusters(cluster, folder, range(FEW, CLUSTERS))
         share, memory = _cost(exporter, CLUSTERS)
-        print(f"  {few=}, {share=}, {memory=}", flush=True)
         usual = _detection(cluster, exporter, CLUSTERS)
         rules = _rules_row(cluster, exporter)
         cluster.host("lost").cut_off()

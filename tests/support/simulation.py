@@ -35,7 +35,7 @@ class World:
     def __init__(self, checks=CHECKS, settings=None, **setup):
         self.clock = FixedClock()
         self.state = ClusterState(
-            checks, settings or AllSettings(), Setup(name="lab", server=SERVER, **setup), self.clock
+            checks, settings or AllSettings(), Setup(**{"name": "lab", "server": SERVER, **setup}), self.clock
         )
         self.answers = []  # functions of a target; the last that gives an Observation wins
         self.renewing = {}  # Leases that are renewed every second

@@ -1,6 +1,7 @@
 """Limits and allocator settings of this process."""
 
 import ctypes
+import gc
 import platform
 import sys
 
@@ -17,6 +18,11 @@ def map_large_buffers_apart() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 128 * 1024)
         mallopt(_TRIM_THRESHOLD, 2 * 1024 * 1024)  # or each scrape would shrink the heap and grow it again
+
+
+def collect_garbage_less_often() -> None:
+    """With Python's default of 700, a fleet spends a quarter of its CPU on objects that are still in use."""
+    gc.set_threshold(10_000)
 
 
 def raise_file_limit() -> int | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kubevitals import __version__
 from kubevitals.cli.daemon import Daemon
-from kubevitals.cli.process import map_large_buffers_apart, raise_file_limit
+from kubevitals.cli.process import collect_garbage_less_often, map_large_buffers_apart, raise_file_limit
 from kubevitals.cli.settings import check_for_fleet
 from kubevitals.cli.setup import Flags, checked_settings, cluster_to_watch, reloader, run
 from kubevitals.config.clusters import ClustersSettings
@@ -42,6 +42,7 @@ def serve_one_or_many(
 
 def _fleet(settings: Settings, flags: Flags, shard: Shard) -> tuple[Daemon, Handle]:
     check_for_fleet(settings, flags.node_name)
+    collect_garbage_less_often()
     management = (
         find_cluster(flags.kubeconfig, flags.context) if settings.section(ClustersSettings).secrets else None
     )

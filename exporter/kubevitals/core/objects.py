@@ -34,6 +34,7 @@ class Query(Struct, frozen=True):
     fields: str = ""
     management: bool = False  # ask the cluster that hosts the control plane
     rare: bool = False  # on most clusters it is empty, so a fleet does not keep a connection open for it
+    static: bool = False  # it hardly ever changes, so a fleet only lists it now and then
     shows_work: bool = False  # its changes are evidence, so even one `check` must watch it
 
 

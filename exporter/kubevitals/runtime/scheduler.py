@@ -60,8 +60,8 @@ class ProbeScheduler:
         backstop = FLEET_BACKSTOP_TIMEOUTS if in_fleet else BACKSTOP_TIMEOUTS
         probe = _Guarded(lambda: kind.make(target, self._context), backstop)
         lifetime = FLEET_CONNECTION_LIFETIME if in_fleet else CONNECTION_LIFETIME
-        # Spread over the first minute, so that all targets do not reconnect in one moment ever after.
-        renew_at = time.monotonic() + CONNECTION_LIFETIME * (hash(target) % 997 + 1) / 997
+        # Spread over the first lifetime, so that all targets do not reconnect in one moment ever after.
+        renew_at = time.monotonic() + lifetime * (hash(target) % 997 + 1) / 997
         try:
             while True:
                 status = await self._probe_round(target, probe)

@@ -15,7 +15,7 @@ from kubevitals.runtime.tasks import TaskSet
 # Leaders renew every 2 s, so this much silence is news, and a list of one namespace's Leases is small.
 _LEASE_PACE = Pace(silence=5, deadline=5, relist=True)
 _RARE_PACE = Pace(idle=60)
-_LIST_ONLY_PACE = Pace(idle=60, streams=False)
+_LIST_ONLY_PACE = Pace(idle=300, streams=False)
 
 
 class WatchCache:
@@ -45,9 +45,11 @@ class WatchCache:
         """Each open watch costs a TLS connection, which a fleet saves where it can."""
         if query.resource is LEASES:
             return _LEASE_PACE
-        if self._setup.in_fleet and self._setup.one_shot:
-            return _RARE_PACE if query.shows_work else _LIST_ONLY_PACE
-        return _RARE_PACE if self._setup.in_fleet and query.rare else Pace()
+        if not self._setup.in_fleet:
+            return Pace()
+        if query.static or (self._setup.one_shot and not query.shows_work):
+            return _LIST_ONLY_PACE
+        return _RARE_PACE if query.rare or self._setup.one_shot else Pace()
 
     async def close(self) -> None:
         await self._tasks.close()

@@ -39,9 +39,9 @@ CLUSTER_INFO = Query(
     Resource("configmaps", "/api/v1", _ConfigMap, _server),
     "kube-public",
     fields="metadata.name=cluster-info",
-    rare=True,
+    static=True,
 )
-KUBERNETES_SERVICE = Query(SERVICES, "default", fields="metadata.name=kubernetes")
+KUBERNETES_SERVICE = Query(SERVICES, "default", fields="metadata.name=kubernetes", static=True)
 
 
 def _other_addresses(facts: Facts) -> Iterator[tuple[str, str]]:

@@ -96,4 +96,6 @@ def _is_one_apiservers_own(replica: Replica, facts: Facts) -> bool:
         for each in facts.plan.replicas_of(APISERVER)
         if isinstance(each.target, ApiserverTarget)
     )
-    return replica.name == KUBECONFIG and own in (addresses.label(server) for server in servers if server)
+    return replica.name == KUBECONFIG and own in (
+        addresses.label(server) if server else own for server in servers
+    )

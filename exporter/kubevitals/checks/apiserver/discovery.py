@@ -32,7 +32,12 @@ def apiserver_replica(found: Found, facts: Facts) -> Replica:
         flags = flags_of(found.container)
         port = port_of(found.container, flags.number("secure-port")) or APISERVERS.port
         listener = Listener(scheme="https", port=port, bind=flags.get("bind-address"), bind_is_known=True)
-    return pod_replica(found, listener, facts, lambda url: ApiserverTarget(APISERVER, url))
+    return pod_replica(found, listener, facts, lambda url: _target(url, facts))
+
+
+def _target(url: str, facts: Facts) -> ApiserverTarget:
+    """A fleet does not probe the kubeconfig's address twice when it is also a replica's."""
+    return ApiserverTarget(APISERVER, None if facts.setup.in_fleet and url == facts.setup.server else url)
 
 
 def find_apiservers(facts: Facts) -> Apiservers:
@@ -63,6 +68,6 @@ def _without_pods(pods: Sequence[Found], facts: Facts) -> Iterator[Replica]:
     for endpoint, port in endpoints_of(APISERVER_ENDPOINTS, facts):
         node = facts.node_at.get(endpoint.address, "")
         if port and endpoint.address not in taken and node not in nodes:
-            target = ApiserverTarget(APISERVER, url_of("https", endpoint.address, port))
+            target = _target(url_of("https", endpoint.address, port), facts)
             name = addresses.join(endpoint.address, port)
             yield Replica(name=name, target=target, node=node, tied_to_node=bool(node))

@@ -12,11 +12,6 @@ from kubevitals.core.targets import ApiserverTarget, Target
 class Apiservers(Replicated, frozen=True, kw_only=True):
     kubeconfig_endpoint: Replica
 
-    @property
-    def servers(self) -> list[str | None]:
-        """Each replica's URL, and None for the kubeconfig's."""
-        return [target.server for target in self.targets() if isinstance(target, ApiserverTarget)]
-
 
 def servers_to_ask(facts: Facts, earlier: Plan) -> dict[str, str | None]:
     """By name, the apiservers that can be asked one by one. If none can, the kubeconfig's address."""

@@ -57,4 +57,5 @@ CLUSTER_CAS = Query(
     Resource("configmaps", "/api/v1", _ConfigMap, _cluster_cas, unplanned),
     "kube-system",
     fields=f"metadata.name={AUTHENTICATION}",
+    static=True,
 )

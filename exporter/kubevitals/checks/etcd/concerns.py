@@ -68,8 +68,10 @@ def _failing_apiservers(problems: Mapping[StoreReadTarget, Problem | None], fact
     failing = [
         read for read, problem in problems.items() if problem and problem.reason is EtcdReason.READ_FAILED
     ]
-    # The kubeconfig's address leads to one of the others.
-    return some(_apiserver_name(read, facts) for read in [each for each in failing if each.server] or failing)
+    # The kubeconfig's address leads to one of the replicas, so it is named only if none of them is.
+    replicas = {each.target for each in facts.plan.replicas_of(APISERVER)}
+    direct = [read for read in failing if ApiserverTarget(APISERVER, read.server) in replicas]
+    return some(_apiserver_name(read, facts) for read in direct or failing)
 
 
 def _apiserver_name(read: StoreReadTarget, facts: Facts) -> str:

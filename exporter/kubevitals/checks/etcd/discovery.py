@@ -57,7 +57,7 @@ class StoreFinder:
 
     def _find_apiservers(self) -> tuple[ApiserverTarget, ...]:
         targets = find_apiservers(self._facts).targets() if self._facts.setup.server else []
-        return tuple(each for each in targets if isinstance(each, ApiserverTarget))
+        return tuple(each for each in dict.fromkeys(targets) if isinstance(each, ApiserverTarget))
 
     def find(self) -> list[Store]:
         if self._apiservers:

@@ -49,5 +49,6 @@ PRIORITY_LEVELS = Query(
         _Level,
         lambda wire: wire.metadata.uid,
         unplanned,
-    )
+    ),
+    static=True,
 )

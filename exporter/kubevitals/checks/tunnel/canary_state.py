@@ -41,6 +41,10 @@ class CanaryState:
         return node in self._suspects
 
     @property
+    def has_suspects(self) -> bool:
+        return bool(self._suspects)
+
+    @property
     def dead(self) -> bool:
         return self._barren_rounds >= 2 and any(each.is_cut_off for each in self._suspects.values())
 

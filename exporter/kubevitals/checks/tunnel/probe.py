@@ -102,7 +102,11 @@ class CanaryProbe(ThroughApiserver):
         if nodes != self._nodes:  # they also change with the method
             self._nodes = nodes
             self._state.keep_only(set(nodes))
-        visits = (self._visit(method, node, timeout) for node in self._state.next_round(nodes))
+        waiting = self._state.next_round(nodes)
+        # Visits that go together need a connection each. A fleet saves those until one visit fails.
+        while waiting and self._context.facts().setup.in_fleet and not self._state.has_suspects:
+            await self._visit(method, waiting.pop(0), timeout)
+        visits = (self._visit(method, node, timeout) for node in waiting)
         for result in await asyncio.gather(*visits, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
