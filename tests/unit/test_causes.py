@@ -9,8 +9,10 @@ from kubevitals.checks.aggregated_apis import API_SERVICES
 from kubevitals.checks.etcd.model import EtcdReason, StoreReadTarget
 from kubevitals.checks.nodes.rules import by_share
 from kubevitals.checks.tunnel.model import CanaryReply, CanaryTarget
+from kubevitals.checks.watch_cache import CacheReply, CacheTarget
 from kubevitals.core.observations import Observation, Reply, Tally
 from kubevitals.core.reasons import Reason
+from kubevitals.core.resources import PODS
 from kubevitals.core.targets import ApiserverTarget, HttpTarget
 from kubevitals.outputs.table import print_table
 from tests.support.simulation import CONTROL_PLANE, LEADERS, causes, failure, kubeadm_world, rule, summary
@@ -98,6 +100,32 @@ def test_lost_host_is_one_cause_and_a_replica_on_another_host_is_its_own(world):
 
 
 @pytest.mark.parametrize(
+    ("absent", "cause"),
+    [(["kube-apiserver"], "etcd-main"), (["kube-apiserver", "etcd"], "kube-controller-manager")],
+)
+def test_lost_host_that_has_no_apiserver_is_one_cause_too(absent, cause):
+    world = kubeadm_world()
+    for name in absent:
+        world.put(PODS, f"{name}-cp3", None, "kube-system")
+    assert summary(world.run(5)) == {}
+
+    world.answer(HttpTarget, UNREACHABLE, url="https://10.0.0.3:10259/healthz?verbose")
+    world.run(5)  # the scheduler is the first to show it
+    world.answers.append(lambda target: "10.0.0.3" in repr(target) and UNREACHABLE)
+    world.add_nodes(node("cp3", ready=False))
+
+    assert causes(world.run(5)) == {cause: "degraded replicas_down"}
+
+
+def test_cache_that_is_ahead_of_a_broken_store_is_its_symptom(world):
+    world.answer(CacheTarget, Observation(reply=CacheReply(cached=1707, stored=1400)))
+    assert causes(world.run(5)) == {"kube-apiserver": "unhealthy cache_ahead_of_etcd"}
+
+    world.answer(StoreReadTarget, NO_READS)
+    assert list(causes(world.run(5))) == ["etcd-main"]
+
+
+@pytest.mark.parametrize(
     ("reason", "expected"),
     [("FailedDiscoveryCheck", ["tunnel"]), ("MissingEndpoints", ["tunnel", "aggregated-apis"])],
 )
@@ -177,6 +205,16 @@ def test_nodes_that_are_joining_or_cordoned_do_not_count(world):
     )
 
     assert world.run(2).get("nodes").message == "3 of 3 nodes in service are Ready"
+
+
+@pytest.mark.parametrize(("first", "expected"), [(0.01, {}), (1.2, {"kube-apiserver": "degraded slow"})])
+def test_check_calls_reads_slow_only_if_all_its_rounds_were(first, expected):
+    world = kubeadm_world(one_shot=True)
+    for seconds in (first, 1.1):
+        world.answer(StoreReadTarget, Observation(reply=Reply(), tally=Tally(1, 0, seconds)))
+        snapshot = world.run(1)
+
+    assert causes(snapshot) == expected
 
 
 def test_one_lost_read_is_nothing_and_repeated_ones_degrade(world):

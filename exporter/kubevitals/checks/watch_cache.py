@@ -89,6 +89,6 @@ class WatchCacheCheck(Check):
                 f"the cache of {some(ahead)} is at revision {reply.cached}, but etcd is at {reply.stored}"
             )
             finding = unhealthy(Problem(CacheReason.CACHE_AHEAD_OF_ETCD, detail), Evidence.APISERVER)
-            yield Concern(
-                APISERVER, finding, (Capability.API, Capability.LEASE_WRITES, Capability.WORKLOAD_WRITES)
-            )
+            breaks = (Capability.API, Capability.LEASE_WRITES, Capability.WORKLOAD_WRITES)
+            # An etcd member that holds older data looks the same, and is then the cause.
+            yield Concern(APISERVER, finding, breaks, needs=(Capability.STORAGE,))

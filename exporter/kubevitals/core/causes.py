@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from kubevitals.core.plan import Component
 from kubevitals.core.reasons import Reason
-from kubevitals.core.states import State
+from kubevitals.core.states import APISERVER, MAIN_STORE, Host, Kind, State
 from kubevitals.core.verdicts import Verdict
 
 # A symptom can show before its cause does, but not by more than this.
@@ -40,7 +40,15 @@ def _explains(cause: Verdict, symptom: Verdict, components: Mapping[str, Compone
     if not symptom.state.is_known:
         return _hides(cause, symptom, components)
     came_first = began <= (symptom.since or began) + DETECTION_SECONDS
-    return came_first and not set(cause.breaks).isdisjoint(symptom.needs)
+    lost = set(cause.breaks).intersection(symptom.needs)
+    if all(isinstance(each, Host) for each in lost) and _rank_on_host(cause) > _rank_on_host(symptom):
+        return False
+    return came_first and bool(lost)
+
+
+def _rank_on_host(verdict: Verdict) -> tuple[bool, bool, bool, str]:
+    """Of the components that went down with one host, the first in this order stands for it."""
+    return verdict.name != APISERVER, verdict.name != MAIN_STORE, verdict.kind is not Kind.ETCD, verdict.name
 
 
 def _hides(cause: Verdict, symptom: Verdict, components: Mapping[str, Component]) -> bool:

@@ -100,6 +100,6 @@ def verdict_of(component: Component, finding: Finding, replicas: Sequence[Replic
         impact=component.impact,
         advice=advice_for(finding, replicas),
         replicas=tuple(replicas),
-        breaks=component.provides if finding.state is State.UNHEALTHY else (),
+        breaks=component.provides if finding.state is State.UNHEALTHY else hosts,
         needs=(*component.needs, *hosts),
     )

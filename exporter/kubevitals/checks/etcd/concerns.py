@@ -23,9 +23,9 @@ SLOW_ROUNDS = 3
 
 def by_slowness(statuses: Sequence[ProbeStatus], facts: Facts) -> Problem | None:
     """Even the quickest request has been slow, round after round, on every one of these."""
-    rounds = 1 if facts.one_shot else SLOW_ROUNDS
-    times = [tally.seconds for status in statuses for tally in status.recent[-rounds:]]
-    if len(times) == rounds * len(statuses) and min(times, default=0) > SLOW_SECONDS:
+    least_rounds = 1 if facts.one_shot else SLOW_ROUNDS
+    times = [tally.seconds for status in statuses for tally in status.recent[-SLOW_ROUNDS:]]
+    if len(times) >= least_rounds * len(statuses) and min(times, default=0) > SLOW_SECONDS:
         return Problem(Reason.SLOW, f"reads take {min(times):.1f} s or more")
     return None
 

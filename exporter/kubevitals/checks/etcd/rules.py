@@ -170,9 +170,8 @@ def _verdict(
         "masked": masked,
     }
     samples = (*measure(store, facts), *_store_samples(store, raised, spare, masked, facts))
-    return replace(
-        verdict, leader=leader, details=details, samples=samples, breaks=_breaks(store, finding, facts)
-    )
+    breaks = (*verdict.breaks, *_breaks_while_degraded(store, finding, facts))
+    return replace(verdict, leader=leader, details=details, samples=samples, breaks=breaks)
 
 
 def _summary(finding: Finding, members: Sequence[ReplicaVerdict]) -> str:
@@ -185,9 +184,7 @@ def _summary(finding: Finding, members: Sequence[ReplicaVerdict]) -> str:
     return with_count(finding, members).message
 
 
-def _breaks(store: Store, finding: Finding, facts: Facts) -> tuple[Capability, ...]:
-    if finding.state is State.UNHEALTHY:
-        return store.provides
+def _breaks_while_degraded(store: Store, finding: Finding, facts: Facts) -> tuple[Capability, ...]:
     if finding.state is not State.DEGRADED:
         return ()
     reads_fail = any(tally.failed for status in facts.statuses(store.reads) for tally in status.recent)
