@@ -6,10 +6,9 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-import httpx
-
+from benchmarks import rule_cost
 from benchmarks.measuring import Row, cpu_seconds, memory_mib
-from lab import RELEASED, RULES, objects
+from lab import objects
 from lab.cluster import Cluster, minimal
 from lab.exporter import Exporter, Status, run
 from lab.monitoring import Prometheus
@@ -18,7 +17,6 @@ from lab.waiting import wait_for
 CLUSTERS, FEW, SOME = 200, 20, 50
 NODES = 25
 STEADY_SECONDS = 30
-HISTORY_SECONDS = 60
 
 
 def _add_clusters(cluster: Cluster, folder: Path, numbers: range, server: str | None = None) -> None:
@@ -87,34 +85,6 @@ def _check_row(cluster: Cluster, folder: Path) -> Row:
     )
 
 
-def _rules_row(cluster: Cluster, exporter: Exporter) -> Row:
-    files = (RULES, RELEASED / "chart" / "files" / "kubevitals.rules.yaml")
-    engines = [
-        Prometheus(cluster.network, [file], discovery=[f"{exporter.url}/sd"], seconds=15) for file in files
-    ]
-    time.sleep(HISTORY_SECONDS)
-
-    def seconds(engine: Prometheus) -> float:
-        groups = httpx.get(f"{engine.url}/api/v1/rules", timeout=60).json()["data"]["groups"]
-        return float(sum(group["evaluationTime"] for group in groups))
-
-    rounds = []
-    for _ in range(3):
-        rounds.append(list(map(seconds, engines)))
-        time.sleep(15)
-    nodes = len(engines[0].query("kubevitals_node_ready"))
-    new, old = map(statistics.median, zip(*rounds, strict=True))
-    for engine in engines:
-        engine.process.kill()
-    result = f"{new / old:.2f} ({new:.2f} s against {old:.2f} s; {nodes:,} nodes)"
-    return Row(
-        f"Evaluating the rules for {CLUSTERS} clusters, as a share of the 0.1.0 file's time",
-        "1/3",
-        result,
-        new / old < 1 / 3,
-    )
-
-
 def _small_cluster() -> Cluster:
     cluster = Cluster(minimal(version="1.34"))
     # One apiserver does the work of all of them, and a leader would exit when that is slow.
@@ -144,10 +114,11 @@ def measure() -> list[Row]:
         few = _cost(exporter, FEW)
         _add_clusters(cluster, folder, range(FEW, CLUSTERS))
         share, memory = _cost(exporter, CLUSTERS)
+        rules = rule_cost.measure(cluster.network, prometheus, f"{exporter.url}/sd")
         usual = _detection(cluster, exporter, CLUSTERS)
-        rules = _rules_row(cluster, exporter)
         cluster.host("lost").cut_off()
         _add_clusters(cluster, folder, range(SOME), cluster.url("lost"))
+        time.sleep(STEADY_SECONDS)  # they start again with the new address, which is another cost
         beside_lost = _detection(cluster, exporter, CLUSTERS - SOME)
         for each in (exporter, prometheus):
             each.process.kill()

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Callable, Iterator
 
 from benchmarks.measuring import every
@@ -60,9 +61,14 @@ def _through_a_slow_link(cluster: Cluster) -> list[str]:
     return [f"--kubeconfig={cluster.kubeconfig_for(cluster.admin, f'https://127.0.0.1:{port}')}"]
 
 
+def _add_nodes(cluster: Cluster) -> None:
+    for name in "abc":
+        objects.create_node(cluster.api, name, cluster.host("cp1").ip)
+    time.sleep(32)  # to `check`, a node that fails in its first 30 s is still joining
+
+
 def _lose_most_nodes(cluster: Cluster) -> None:
-    for name in ("a", "b", "c"):
-        objects.create_node(cluster.api, name, f"198.18.{cluster.network.number}.250")
+    for name in "abc":
         objects.set_node_ready(cluster.api, name, "Unknown")
 
 
@@ -140,7 +146,7 @@ WORK_SCENES = [
             Situation(
                 "reads take over a second", truth=("kube-apiserver", "degraded"), flags=_through_a_slow_link
             ),
-            Situation("most nodes are NotReady", _lose_most_nodes, ("nodes", "unhealthy")),
+            Situation("most nodes are NotReady", _lose_most_nodes, ("nodes", "unhealthy"), before=_add_nodes),
         ],
     ),
 ]

@@ -23,6 +23,7 @@ class Prometheus:
         alertmanager: str | None = None,
         discovery: Sequence[str] = (),
         seconds: int = 1,
+        storage: str | None = None,
     ) -> None:
         self._interval = f"{seconds}s"
         self._discovery = [{"url": url, "refresh_interval": self._interval} for url in discovery]
@@ -35,7 +36,7 @@ class Prometheus:
             [
                 programs.find("prometheus"),
                 f"--config.file={self._write_config()}",
-                f"--storage.tsdb.path={network.folder}/prometheus-{self._port}",
+                f"--storage.tsdb.path={storage or network.folder / f'prometheus-{self._port}'}",
                 f"--web.listen-address=127.0.0.1:{self._port}",
                 "--rules.alert.resend-delay=2s",
             ],

@@ -55,7 +55,7 @@ class MissingProgram(LabError):
 
 
 def search_path() -> str:
-    """Our pinned programs first, then the machine's, then those unpacked from its packages."""
+    """The pinned programs first, then the machine's, then those unpacked from its packages."""
     unpacked = [UNPACKED / folder for folder in ("usr/bin", "usr/sbin", "bin", "sbin")]
     pinned = [CACHE / folder / "bin" for folder in ("tools", "etcd-3.5", "etcd-3.4")]
     folders = [*pinned, os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin", *unpacked]

@@ -78,7 +78,7 @@ def _seal() -> None:
 
 
 def _be_init(command: list[str]) -> int:
-    """Reap orphans until the command ends; our exit then kills whatever is left."""
+    """Reap orphans until the command ends; this exit then kills whatever is left."""
     _seal()
     signal.signal(signal.SIGINT, lambda *_: None)
     child = subprocess.Popen(command, close_fds=False)
