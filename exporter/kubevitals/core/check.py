@@ -1,5 +1,6 @@
 """The one shape of a check. docs/architecture.md shows how to add one."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Protocol
 
@@ -33,6 +34,7 @@ class ProbeKind(Struct, frozen=True):
     make: Callable[[Any, Any], Probe]  # from a target and a ProbeContext
     every: float = 1  # in units of the `interval` setting
     every_in_fleet: float = 0  # if a fleet asks less often than that, for as long as nothing fails
+    most_per_interval: float = math.inf  # past this, the targets that work are asked less often
 
 
 class Right(Struct, frozen=True):

@@ -38,8 +38,7 @@ class Sample(Struct, frozen=True):
         """Its lines, which are the same in the Prometheus format and in OpenMetrics."""
         name, value = self.metric.name, self.value
         labels = [
-            f'{key}="{text.translate(_ESCAPES)}"'
-            for key, text in zip(self.metric.labels, self.labels, strict=True)
+            f'{key}="{_escaped(text)}"' for key, text in zip(self.metric.labels, self.labels, strict=True)
         ]
         if not isinstance(value, Histogram):
             return _line(name, labels, value)
@@ -52,7 +51,8 @@ class Sample(Struct, frozen=True):
         return "".join(lines)
 
 
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+def _escaped(text: str) -> str:
+    return text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
 
 def _line(name: str, labels: list[str], value: float) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 import zlib
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from kubevitals.core import addresses, metrics
 from kubevitals.core.certificates import read_certificate
-from kubevitals.core.check import Probe, ProbeKind
+from kubevitals.core.check import Probe
 from kubevitals.core.metrics import Histogram, Sample
 from kubevitals.core.observations import Observation, ProbeStatus
 from kubevitals.core.reasons import Failure, Fault, Problem, Reason, ReasonCode
@@ -32,6 +33,7 @@ class ProbeScheduler:
         self._state, self._context = state, context
         self._kinds = {kind: how for check in state.checks for kind, how in check.probes.items()}
         self._tasks = TaskSet[Target]()
+        self._counts: Counter[type[Target]] = Counter()
         self._durations: dict[str, Histogram] = {}
         self._failures: dict[str, Counter[ReasonCode]] = {}
         self._delays = Histogram(metrics.LATENCY_BOUNDS)
@@ -42,6 +44,7 @@ class ProbeScheduler:
             name: self._durations.get(name) or Histogram(metrics.LATENCY_BOUNDS) for name in names
         }
         self._failures = {name: self._failures.get(name, Counter()) for name in names}
+        self._counts = Counter(map(type, targets))
         self._tasks.follow(targets, self._run)
 
     async def close(self) -> None:
@@ -61,11 +64,11 @@ class ProbeScheduler:
         probe = _Guarded(lambda: kind.make(target, self._context), backstop)
         lifetime = FLEET_CONNECTION_LIFETIME if in_fleet else CONNECTION_LIFETIME
         # Spread over the first lifetime, so that all targets do not reconnect in one moment ever after.
-        renew_at = time.monotonic() + lifetime * (hash(target) % 997 + 1) / 997
+        renew_at = time.monotonic() + lifetime * _fraction(target)
         try:
             while True:
                 status = await self._probe_round(target, probe)
-                interval = self._interval(kind, status)
+                interval = self._interval(target, status)
                 if time.monotonic() + 2 * interval > renew_at:
                     await probe.close()
                     renew_at = time.monotonic() + lifetime + 1.5 * interval
@@ -73,13 +76,19 @@ class ProbeScheduler:
         finally:
             await probe.close()
 
-    def _interval(self, kind: ProbeKind, status: ProbeStatus) -> float:
+    def _interval(self, target: Target, status: ProbeStatus) -> float:
+        kind = self._kinds[type(target)]
         every = kind.every
         if status.problem and status.problem.reason.fault is not Fault.KUBEVITALS:
             every = min(every, RETRY_INTERVALS)
-        elif self._state.setup.in_fleet and not status.recent[-1].failed:
-            every = max(every, kind.every_in_fleet)
+        elif not status.recent[-1].failed:
+            in_fleet = self._state.setup.in_fleet
+            every = max(every, self._intervals_for_all(target), kind.every_in_fleet if in_fleet else 0)
         return self._state.settings.interval * every
+
+    def _intervals_for_all(self, target: Target) -> int:
+        """How many intervals it takes to probe every target of this kind within the kind's limit."""
+        return math.ceil(self._counts[type(target)] / self._kinds[type(target)].most_per_interval)
 
     async def _probe_round(self, target: Target, probe: Probe) -> ProbeStatus:
         before, began = self._state.probes.get(target), time.monotonic()
@@ -105,11 +114,18 @@ class ProbeScheduler:
     async def _wait_for_turn(self, target: Target, interval: float) -> None:
         """A component's targets go together, so that their answers compare. The rest are spread out."""
         turn = zlib.crc32(target.component.encode()) % TURNS / TURNS
+        if self._intervals_for_all(target) > self._kinds[type(target)].every:  # too many to go together
+            turn = _fraction(target)
         phase = (turn + zlib.crc32(self._state.setup.name.encode()) / 2**32) * interval
         now = time.monotonic()
         wait = interval - (now + 0.01 - phase) % interval + 0.01  # timers can fire a little early
         await asyncio.sleep(wait)
         self._delays.observe(max(time.monotonic() - now - wait, 0))
+
+
+def _fraction(target: Target) -> float:
+    """Between 0 and 1, and always the same for one target."""
+    return (hash(target) % 997 + 1) / 997
 
 
 def _needs_confirming(problem: Problem | None, before: ProbeStatus | None) -> bool:

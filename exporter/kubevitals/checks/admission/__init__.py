@@ -20,7 +20,7 @@ class AdmissionCheck(Check):
     name = ADMISSION
     risk_kinds = (LOCK_OUT,)
     reasons = tuple(AdmissionReason)
-    probes = {WebhookTarget: ProbeKind(WebhookProbe, every=3)}
+    probes = {WebhookTarget: ProbeKind(WebhookProbe, every=3, most_per_interval=12)}
     rights = (
         Right(
             CLUSTER_WIDE,
