@@ -2,11 +2,18 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 # Lab tests mostly wait, so more workers than cores is the quicker way.
 WORKERS ?= 4
+# The tests start kubevitals hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
+# Less garbage collection leaves more CPU for the tests. Benchmarks keep Go's default.
+LAB_TEST := GOGC=400 $(BIN)/python -m lab test --dist loadfile --no-loadscope-reorder
 
-.PHONY: bench generate test test-vm unit unit-3.13 demo lint programs lock
+.PHONY: bench generate test test-long test-vm unit unit-3.13 demo lint programs lock
 
-test: programs unit-3.13  ## Everything, against real etcd, Kubernetes and Prometheus
-	$(BIN)/python -m lab test -n $(WORKERS) --dist loadfile $(ARGS)
+test: programs unit-3.13  ## Against real etcd, Kubernetes and Prometheus
+	$(LAB_TEST) -n $(WORKERS) -m 'not long' $(ARGS)
+
+test-long: programs  ## The tests that do not fit in CI
+	$(LAB_TEST) -n 2 -m long $(ARGS)
 
 unit: .venv/.installed  ## The tests that need no lab
 	$(BIN)/pytest tests/unit $(ARGS)
@@ -21,7 +28,7 @@ test-vm: programs  ## The agent under real systemd, in QEMU. Needs root, deboots
 demo: programs  ## Break a real control plane and watch
 	$(BIN)/python -m lab demo $(ARGS)
 
-bench: programs  ## Over an hour; rewrites the figures in docs/benchmarks.md
+bench: programs $(if $(ARGS),,test-long)  ## Over an hour; rewrites the figures in docs/benchmarks.md
 	$(BIN)/python -m lab run-installed $(BIN)/python -m benchmarks $(ARGS)
 
 generate: programs  ## Dashboards, manifests and the reference in the manual

@@ -63,13 +63,16 @@ def run(
     *arguments: object, command: Sequence[object] = COMMAND, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in (*command, *arguments)]
-    return subprocess.run(words, capture_output=True, text=True, timeout=120, check=False, **options)
+    # Linux shares the CPU out by session, and each of the lab's servers has its own.
+    return subprocess.run(
+        words, capture_output=True, text=True, timeout=120, check=False, start_new_session=True, **options
+    )
 
 
 def check(*flags: object, command: Sequence[object] = COMMAND, **options: Any) -> Status:
-    """Looks again if a starved machine made it run out of time, which it rightly reports as unknown."""
-    for _ in range(4):
-        result = run("check", "-o", "json", *flags, command=command, **options)
+    """Looks again for longer if a busy machine made it run out of time, which it reports as unknown."""
+    for longer in ((), ("--timeout=30s",), ("--timeout=60s",)):
+        result = run("check", "-o", "json", *longer, *flags, command=command, **options)
         if not result.stdout or "Traceback" in result.stderr:
             raise RuntimeError(f"check failed: {result.stderr}")
         status = Status(json.loads(result.stdout), result.returncode)

@@ -40,6 +40,7 @@ def test_soft_file_limit_is_raised_and_a_hard_one_is_named(network):
     assert "may open only 1024 files" in status["many"]["message"]
 
 
+@pytest.mark.long
 def test_large_replies_fit_the_charts_memory_limit(network):
     exporter = Exporter(network, config={**many_targets(network, 300, 1_500_000), "timeout": "20s"})
 
@@ -56,6 +57,7 @@ def spare_cores(network):
 
 
 @pytest.mark.usefixtures("spare_cores")
+@pytest.mark.long
 async def test_load_on_the_port_changes_no_verdict_and_fails_no_liveness_probe(network):
     exporter = Exporter(network, config=many_targets(network, 2000))
     changes = exporter.until_healthy().document["changes"]

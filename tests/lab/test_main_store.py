@@ -1,5 +1,7 @@
 """Three main members, asked directly."""
 
+import pytest
+
 from lab.cluster import minimal
 from lab.exporter import Exporter, check
 from lab.kubectl import get_cs
@@ -72,6 +74,7 @@ def test_direct_probes_go_on_when_every_apiserver_is_killed_after_we_start(clust
     assert exporter.get("/-/ready").status_code == 200
 
 
+@pytest.mark.long
 def test_we_start_and_serve_when_every_apiserver_is_already_dead(cluster, serve):
     cluster.apiservers["cp1"].kill()
 

@@ -2,6 +2,8 @@
 
 import contextlib
 
+import pytest
+
 from lab import objects, work
 from lab.cluster import minimal
 from lab.exporter import COMMAND, check, run
@@ -28,6 +30,7 @@ def test_firewall_in_front_of_leaders_that_renew_is_a_note(cluster, serve):
     assert "is blocked" in status.document["notes"][0]
 
 
+@pytest.mark.long
 def test_exporter_that_is_cut_off_has_one_finding_and_the_same_after_a_restart(cluster, serve):
     watcher, hosts = (
         cluster.host("watcher"),

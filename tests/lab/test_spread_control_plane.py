@@ -82,7 +82,7 @@ def test_killing_one_scheduler_degrades_and_killing_both_is_an_outage(cluster, s
     assert "New pods stay Pending" in table.stdout
 
 
-@pytest.mark.parametrize("fault", ["kill", "freeze"])
+@pytest.mark.parametrize("fault", ["kill", pytest.param("freeze", marks=pytest.mark.long)])
 def test_dead_events_store_is_seen_though_the_apiserver_masks_it(cluster, serve, fault):
     exporters = [serve(), serve(*cluster.etcd_flags())]
     for exporter in exporters:
@@ -115,6 +115,7 @@ def test_frozen_apiserver_in_our_kubeconfig_degrades_only_the_apiservers(cluster
     assert check(f"--kubeconfig={cluster.kubeconfig}").states["etcd-main"] == "healthy"
 
 
+@pytest.mark.long
 def test_check_names_a_frozen_standby_and_member_though_their_pods_are_ready(cluster):
     def reasons_once_degraded(component):
         def seen():

@@ -1,5 +1,7 @@
 """As kubeadm builds it: everything on each host, and bound to or named by 127.0.0.1."""
 
+import pytest
+
 from lab.cluster import Shape
 from lab.exporter import check
 
@@ -40,6 +42,7 @@ def test_on_a_host_we_probe_its_own_loopback_and_no_other(cluster, serve):
     assert status.replicas("etcd-main", "evidence") == dict.fromkeys(HOSTS, "probe")
 
 
+@pytest.mark.long
 def test_host_cut_off_degrades_its_components_then_its_replacement_leaves_no_trace(cluster, serve):
     early, direct = serve(), serve(*cluster.etcd_flags())
     early.expect(WELL, settled)

@@ -19,6 +19,7 @@ def own_check(cluster):
     return cluster.api.request("GET", "/healthz/SSH%20Tunnel%20Check").text
 
 
+@pytest.mark.long
 def test_never_synced_then_healthy(cluster, sshds, serve):
     for sshd in sshds.values():
         sshd.kill()
@@ -36,7 +37,7 @@ def test_never_synced_then_healthy(cluster, sshds, serve):
     assert patient.values("check_ok", check="SSH Tunnel Check") == [1]
 
 
-@pytest.mark.parametrize("fault", ["freeze", "kill"])
+@pytest.mark.parametrize("fault", ["freeze", pytest.param("kill", marks=pytest.mark.long)])
 def test_broken_tunnel_is_unhealthy_while_its_own_check_says_ok_and_then_recovers(
     cluster, sshds, serve, fault
 ):

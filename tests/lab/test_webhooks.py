@@ -75,10 +75,9 @@ def test_webhook_that_answers_500_shows_in_a_dry_run_or_once_a_controller_meets_
     exporter.until_healthy()
     wait_for(lambda: not can_create_pods(cluster))
 
-    assert (
-        "dry-run pod"
-        in check(f"--kubeconfig={cluster.kubeconfig}", "--active-checks")["admission"]["message"]
-    )
+    flags = (f"--kubeconfig={cluster.kubeconfig}", "--active-checks")
+    failing = wait_for(lambda: (now := check(*flags)).states["admission"] == "unhealthy" and now)
+    assert "dry-run pod" in failing["admission"]["message"]
     work.add_deployment(cluster, "refused")
     assert "default/refused" in exporter.until_states({"admission": "unhealthy"})["admission"]["message"]
 
