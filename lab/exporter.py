@@ -16,6 +16,7 @@ from lab.process import Process
 from lab.waiting import wait_for
 
 COMMAND = (sys.executable, "-m", "kubevitals")
+UNHURRIED = "--timeout=60s"  # for a busy machine; `check` still ends as soon as it has every answer
 
 
 @dataclass
@@ -71,7 +72,7 @@ def run(
 
 def check(*flags: object, command: Sequence[object] = COMMAND, **options: Any) -> Status:
     """Looks again for longer if a busy machine made it run out of time, which it reports as unknown."""
-    for longer in ((), ("--timeout=30s",), ("--timeout=60s",)):
+    for longer in ((), ("--timeout=30s",), (UNHURRIED,)):
         result = run("check", "-o", "json", *longer, *flags, command=command, **options)
         if not result.stdout or "Traceback" in result.stderr:
             raise RuntimeError(f"check failed: {result.stderr}")

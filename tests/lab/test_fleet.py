@@ -8,7 +8,7 @@ import pytest
 
 from lab import objects
 from lab.cluster import Cluster, minimal
-from lab.exporter import Exporter, Status, run
+from lab.exporter import UNHURRIED, Exporter, Status, run
 from lab.monitoring import Prometheus
 from lab.network import free_port
 from lab.waiting import wait_for
@@ -60,8 +60,8 @@ def test_check_gives_one_row_a_cluster_worst_first(cluster, tenant):
         broken=cluster.embedded_kubeconfig().replace('-data": "', '-data": "!'),
     )
 
-    table = run("check", f"--kubeconfig={path}", "--all-contexts")
-    chosen = run("check", f"--kubeconfig={path}", f"--contexts=home,{ARN}", "--output=json")
+    table = run("check", UNHURRIED, f"--kubeconfig={path}", "--all-contexts")
+    chosen = run("check", UNHURRIED, f"--kubeconfig={path}", f"--contexts=home,{ARN}", "--output=json")
 
     rows = [line.split()[:2] for line in table.stdout.splitlines()[3:]]
     assert rows == [["dead", "unhealthy"], ["broken", "unknown"], [ARN, "healthy"], ["home", "healthy"]], (

@@ -6,7 +6,7 @@ import pytest
 
 from lab import objects
 from lab.cluster import minimal
-from lab.exporter import COMMAND, Exporter, check, run
+from lab.exporter import COMMAND, UNHURRIED, Exporter, check, run
 from lab.kubelet import Kubelet
 from lab.systemd import MockSystemd
 from lab.waiting import wait_for
@@ -37,7 +37,7 @@ def test_toggles_faster_than_the_scrape_interval_are_all_counted(cluster, serve)
 def test_check_lists_troubled_nodes_and_stays_healthy(cluster):
     objects.create_node(cluster.api, "sick", "198.18.255.2", ready="False")
 
-    result = run("check", f"--kubeconfig={cluster.kubeconfig}")
+    result = run("check", UNHURRIED, f"--kubeconfig={cluster.kubeconfig}")
 
     cluster.api.delete(f"{objects.NODES}/sick")
     assert result.returncode == 0

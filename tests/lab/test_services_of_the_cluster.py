@@ -8,7 +8,7 @@ import pytest
 from lab import RELEASED, objects, work
 from lab.chart import helm
 from lab.cluster import ALL_RIGHTS, minimal
-from lab.exporter import check, run
+from lab.exporter import UNHURRIED, check, run
 
 SHAPE = minimal(version="1.34")
 
@@ -118,7 +118,7 @@ def test_own_expired_certificate_is_one_line(cluster):
     )
     flag = f"--kubeconfig={cluster.kubeconfig_for(expired)}"
 
-    status, table = check(flag), run("check", flag).stdout
+    status, table = check(flag), run("check", UNHURRIED, flag).stdout
 
     assert (status.causes, status.exit_status) == (["kube-apiserver"], 3)
     assert "the client certificate of kubevitals expired" in table
@@ -163,7 +163,7 @@ def test_risks_come_soonest_first_and_change_the_exit_status_only_on_request(clu
     cluster.api.patch(f"{objects.NODES}/old/status", {"status": {"nodeInfo": {"kubeletVersion": "v1.30.1"}}})
     flags = (f"--kubeconfig={cluster.kubeconfig_for(own)}", f"--config.file={tmp_path}/config")
 
-    status, gate = check(*flags), run("check", *flags, "--fail-on-risk", "-v")
+    status, gate = check(*flags), run("check", UNHURRIED, *flags, "--fail-on-risk", "-v")
 
     cluster.api.delete(f"{objects.NODES}/old")
     assert list(status.risks.items()) == [

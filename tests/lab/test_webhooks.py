@@ -7,7 +7,7 @@ import pytest
 
 from lab import objects, work
 from lab.cluster import minimal
-from lab.exporter import check, run
+from lab.exporter import UNHURRIED, check, run
 from lab.kubectl import kubectl
 from lab.waiting import wait_for
 
@@ -38,7 +38,7 @@ def test_dead_webhook_is_the_cause_and_its_advice_is_the_way_out(cluster, serve)
         part in status["admission"]["message"] for part in (work.WEBHOOK, "default/guard", "blocks pods")
     )
     assert ignoring.until_healthy().document["notes"] == []
-    table = run("check", f"--kubeconfig={cluster.kubeconfig}")
+    table = run("check", UNHURRIED, f"--kubeconfig={cluster.kubeconfig}")
     assert (table.returncode, cluster.readyz("cp1").status_code) == (2, 200)
     (command,) = re.findall(r"`kubectl (patch .*)`", table.stdout)
     kubectl(f"--kubeconfig={cluster.kubeconfig}", *shlex.split(command)).check_returncode()

@@ -3,6 +3,7 @@
 import io
 
 import pytest
+from msgspec.structs import replace
 from rich.console import Console
 
 from kubevitals.checks.aggregated_apis import API_SERVICES
@@ -13,6 +14,7 @@ from kubevitals.checks.watch_cache import CacheReply, CacheTarget
 from kubevitals.core.observations import Observation, Reply, Tally
 from kubevitals.core.reasons import Reason
 from kubevitals.core.resources import PODS
+from kubevitals.core.states import State
 from kubevitals.core.targets import ApiserverTarget, HttpTarget
 from kubevitals.outputs.table import print_table
 from tests.support.simulation import CONTROL_PLANE, LEADERS, causes, failure, kubeadm_world, rule, summary
@@ -223,3 +225,12 @@ def test_one_lost_read_is_nothing_and_repeated_ones_degrade(world):
 
     world.answer(StoreReadTarget, Observation(reply=Reply(), tally=Tally(12, 4)))
     assert world.run(10).get("etcd-main").message.startswith("3 of 3 healthy; 33% of recent reads")
+
+
+def test_component_that_has_not_answered_yet_is_no_cause_of_an_outage(world):
+    scheduler, manager = (world.run(1).get(name) for name in LEADERS)
+    waiting = replace(manager, state=State.UNKNOWN, reason=Reason.PENDING)
+    dead = replace(scheduler, state=State.UNHEALTHY, reason=Reason.REFUSED)
+
+    assert replace(world.run(1), components=(dead, waiting)).causes == [dead]
+    assert replace(world.run(1), components=(scheduler, waiting)).causes == [waiting]

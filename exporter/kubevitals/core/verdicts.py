@@ -152,7 +152,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     @property
     def causes(self) -> list[Verdict]:
         """The root causes, worst first."""
-        roots = (each for each in self.components if each.state is not State.HEALTHY and not each.caused_by)
+        roots = [each for each in self.components if each.state is not State.HEALTHY and not each.caused_by]
+        if any(each.state is State.UNHEALTHY for each in roots):
+            # What has not answered yet is not to blame for an outage.
+            roots = [each for each in roots if each.state.is_known or each.reason is not Reason.PENDING]
         return sorted(roots, key=lambda verdict: verdict.state.rank)
 
     def symptoms_of(self, cause: Verdict) -> list[Verdict]:

@@ -4,7 +4,7 @@ import kubernetes
 import pytest
 
 from lab.cluster import Shape
-from lab.exporter import check, run
+from lab.exporter import UNHURRIED, check, run
 from lab.kubectl import get_cs
 from lab.waiting import wait_for
 
@@ -76,7 +76,7 @@ def test_killing_one_scheduler_degrades_and_killing_both_is_an_outage(cluster, s
     assert exporter.get("/health").status_code == 503
     assert exporter.get("/health?exclude=kube-scheduler").status_code == 200
     assert exporter.get("/-/healthy").status_code == 200
-    table = run("check", f"--kubeconfig={cluster.kubeconfig}")
+    table = run("check", UNHURRIED, f"--kubeconfig={cluster.kubeconfig}")
     assert table.returncode == 2
     assert "The cluster lab is unhealthy. Cause: kube-scheduler." in table.stdout
     assert "New pods stay Pending" in table.stdout
