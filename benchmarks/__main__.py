@@ -44,7 +44,18 @@ def _hardware() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
     memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
-    return f"Measured on {cores}, {memory}, Linux, Python {platform.python_version()}."
+    return f"{cores}, {memory}, Linux, Python {platform.python_version()}"
+
+
+def _machines(part: str) -> str:
+    """Parts can be run apart, so each keeps the machine that it ran on."""
+    written = re.findall(r"^- Measured on (.*): (.*)\.$", PAGE.read_text(), re.MULTILINE)
+    machines = {name.strip("`"): machine for machine, names in written for name in names.split(", ")}
+    machines[part] = _hardware()
+    parts: dict[str, list[str]] = {}
+    for name in filter(machines.__contains__, PARTS):
+        parts.setdefault(machines[name], []).append(f"`{name}`")
+    return "\n".join(f"- Measured on {machine}: {', '.join(names)}." for machine, names in parts.items())
 
 
 def _record(part: str, rows: list[Row]) -> None:
@@ -55,7 +66,7 @@ def _record(part: str, rows: list[Row]) -> None:
     results = table(
         ("Part", "Measure", "Target", "Result", "Holds"), ((f"`{name}`", *rest) for name, *rest in lines)
     )
-    _write({"results": f"{_hardware()}\n\n{results}"})
+    _write({"results": f"{_machines(part)}\n\n{results}"})
 
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -59,7 +59,7 @@ exporter:
     - {key: CriticalAddonsOnly, operator: Exists}
   # From docs/benchmarks.md at 5,000 nodes. No CPU limit: a throttled probe would time out.
   resources:
-    requests: {cpu: 30m, memory: 112Mi}
+    requests: {cpu: 80m, memory: 120Mi}
     limits: {memory: 256Mi}
 
 # An exporter on each control-plane node, on the host's network: it can ask what binds to 127.0.0.1.
@@ -90,7 +90,7 @@ controlPlane:
   tolerations:
     - {operator: Exists}
   resources:
-    requests: {cpu: 30m, memory: 112Mi}
+    requests: {cpu: 80m, memory: 120Mi}
     limits: {memory: 256Mi}
 
 # The kubelet watchdog, on each node: see docs/watchdog.md.
@@ -156,8 +156,8 @@ fleet:
   tolerations: []
   # For 200 clusters on one shard.
   resources:
-    requests: {cpu: 400m, memory: 400Mi}
-    limits: {memory: 768Mi}
+    requests: {cpu: 600m, memory: 560Mi}
+    limits: {memory: 1Gi}
 
 # It has no effect on controlPlane and agent, which use the host's network.
 networkPolicy:

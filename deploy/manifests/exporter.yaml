@@ -536,8 +536,8 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 30m
-              memory: 112Mi
+              cpu: 80m
+              memory: 120Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
