@@ -41,10 +41,11 @@ def test_busy_store_is_healthy_and_a_member_with_other_data_is_named(etcd):
 
     etcd.restore(etcd.snapshot("newer"), e3=older)
 
+    # Until the third member answers, two differ and both are named.
     store = wait_for(
-        lambda: (found := check(*etcd.flags)["etcd-main"])["reason"] == "members_diverged" and found
+        lambda: "the data on e3 differs" in (found := check(*etcd.flags)["etcd-main"])["message"] and found
     )
-    assert (store["state"], "the data on e3 differs" in store["message"]) == ("unhealthy", True)
+    assert (store["state"], store["reason"]) == ("unhealthy", "members_diverged")
 
 
 def test_even_number_of_voters_is_a_risk_unless_one_is_being_added(etcd):
