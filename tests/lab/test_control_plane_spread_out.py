@@ -7,21 +7,9 @@ from lab.cluster import Shape
 from lab.exporter import UNHURRIED, check, run
 from lab.kubectl import get_cs
 from lab.waiting import wait_for
+from tests.support.scraped import WELL
 
 SHAPE = Shape()
-WELL = dict.fromkeys(
-    (
-        "kube-apiserver",
-        "kube-scheduler",
-        "kube-controller-manager",
-        "etcd-main",
-        "etcd-events",
-        "tunnel",
-        "api-endpoint",
-        "nodes",
-    ),
-    "healthy",
-)
 
 
 def test_scheduler_on_another_host_is_healthy_while_get_cs_calls_it_unhealthy(cluster, serve):

@@ -3,22 +3,10 @@
 from lab.cluster import minimal
 from lab.exporter import check
 from lab.waiting import wait_for
+from tests.support.scraped import WELL
 
 SHAPE = minimal(
     version="1.34", events=["ev1"], schedulers=["cp1"], controllers=["cp1"], loopback=True, quota=2**24
-)
-WELL = dict.fromkeys(
-    (
-        "kube-apiserver",
-        "kube-scheduler",
-        "kube-controller-manager",
-        "etcd-main",
-        "etcd-events",
-        "tunnel",
-        "api-endpoint",
-        "nodes",
-    ),
-    "healthy",
 )
 
 

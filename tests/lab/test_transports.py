@@ -10,7 +10,7 @@ import pytest
 from lab import objects
 from lab.cluster import ALL_RIGHTS, minimal
 from lab.exporter import check
-from tests.support.proxies import Proxies
+from tests.support.proxies import TRANSPORTS, Proxies
 
 SHAPE = minimal()
 NO_GRACE = {"startup_grace": "0s", "tunnel": {"startup_grace": "0s"}}
@@ -21,7 +21,9 @@ def proxies(shared_cluster):
     return Proxies(shared_cluster.network)
 
 
-@pytest.fixture(params=["direct", "http", "socks5", pytest.param("https", marks=pytest.mark.long)])
+@pytest.fixture(
+    params=[pytest.param(each, marks=pytest.mark.long if each == "https" else ()) for each in TRANSPORTS]
+)
 def way(request, cluster, proxies):
     def kubeconfig(user=None, server=None, **keys):
         return cluster.kubeconfig_for(

@@ -7,6 +7,20 @@ from lab.exporter import Exporter
 from lab.waiting import wait_for
 
 QUICK = {"interval": "1s"}
+# Every component of a sound lab cluster that has both leaders and an events store.
+WELL = dict.fromkeys(
+    (
+        "kube-apiserver",
+        "kube-scheduler",
+        "kube-controller-manager",
+        "etcd-main",
+        "etcd-events",
+        "tunnel",
+        "api-endpoint",
+        "nodes",
+    ),
+    "healthy",
+)
 
 
 class ScrapedExporter(Exporter):
