@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 import aiohttp
 import pytest
@@ -16,6 +17,7 @@ from kubevitals.core.targets import HttpTarget
 from kubevitals.outputs import routes
 from kubevitals.outputs.routes import Routes
 from kubevitals.runtime.monitor import Monitor
+from kubevitals.runtime.scheduler import BACKSTOP_TIMEOUTS
 from lab.network import free_port
 from tests.support.eventually import eventually
 
@@ -65,6 +67,38 @@ async def test_bug_in_one_probe_stops_no_other_and_leaves_no_good_state_standing
     assert "s3cret" not in monitor.snapshot.get("a").message
     bugs.clear()
     await eventually(lambda: monitor.snapshot.state == "healthy")
+
+
+def pause_the_process():
+    time.sleep((BACKSTOP_TIMEOUTS + 1) * SETTINGS.timeout)
+
+
+async def paused():
+    """As in a virtual machine that is being moved."""
+    pause_the_process()
+    await asyncio.sleep(0.01)
+
+
+async def slow():
+    """Several requests in a row, each of which is answered just in time."""
+    await asyncio.sleep(8 * SETTINGS.timeout)
+
+
+@pytest.mark.parametrize("delay", [paused, slow])
+async def test_probe_that_is_late_for_a_good_reason_is_no_bug(running, delay, caplog):
+    bugs, ended = running[1], asyncio.Event()
+
+    async def once():
+        bugs.clear()
+        try:
+            await delay()
+        finally:
+            ended.set()
+
+    bugs["a"] = once
+    await ended.wait()
+
+    assert "a probe failed" not in caplog.text
 
 
 async def test_main_loop_that_keeps_failing_fails_our_liveness_until_it_works_again(running, monkeypatch):

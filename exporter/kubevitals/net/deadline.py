@@ -1,7 +1,8 @@
-"""A request's deadline, and the queue for TLS handshakes, in which that deadline does not run."""
+"""Deadlines that do not count our own delays: the queue for TLS handshakes, and a pause of the process."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 from weakref import WeakKeyDictionary
 
 HANDSHAKE_SPACING_SECONDS = 0.004
@@ -29,3 +30,23 @@ class Deadline:
         self.cancel()
         await handshake_turn()
         self._timer = self._loop.call_later(left, self._on_expiry)
+
+
+@contextlib.asynccontextmanager
+async def within_periods(count: int, seconds: float) -> AsyncIterator[None]:
+    """Raises TimeoutError after that many periods. A pause of the process, however long, is only one."""
+    loop = asyncio.get_running_loop()
+
+    def end_period(left: int) -> None:
+        nonlocal timer
+        if left:
+            timer = loop.call_later(seconds, end_period, left - 1)
+        else:
+            deadline.reschedule(0)
+
+    async with asyncio.timeout(None) as deadline:
+        timer = loop.call_later(seconds, end_period, count - 1)
+        try:
+            yield
+        finally:
+            timer.cancel()

@@ -16,12 +16,13 @@ from kubevitals.core.observations import Observation, ProbeStatus
 from kubevitals.core.reasons import Failure, Fault, Problem, Reason, ReasonCode
 from kubevitals.core.targets import Target
 from kubevitals.kube.probing import CONNECTION_LIFETIME, FLEET_CONNECTION_LIFETIME, ProbeContext
+from kubevitals.net.deadline import within_periods
 from kubevitals.runtime.state import ClusterState
 from kubevitals.runtime.tasks import TaskSet
 
 log = logging.getLogger(__name__)
-# A probe makes a few requests, each with its own deadline. This catches one that forgot.
-BACKSTOP_TIMEOUTS = 5
+# A probe makes up to a dozen requests in a row, each with its own deadline. This catches one that forgot.
+BACKSTOP_TIMEOUTS = 20
 FLEET_BACKSTOP_TIMEOUTS = 60  # a whole fleet that reconnects can wait a minute for its handshakes
 # Probes go in this many batches an interval: waking up costs more CPU than a probe does.
 TURNS = 4
@@ -159,7 +160,7 @@ class _Guarded:
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         try:
             self._probe = self._probe or self._make()
-            async with asyncio.timeout(timeout * self._backstop):
+            async with within_periods(self._backstop, timeout):
                 return await self._probe(timeout, after_failure=after_failure)
         except Failure as failure:
             return Observation(problem=failure.problem, certificate=read_certificate(failure.certificate))
