@@ -4,36 +4,24 @@ groups:
   rules:
   - alert: KubeVitalsAPIServerDown
     expr: |
-      (
-        max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", component="kube-apiserver"} == 1
-            or last_over_time(kubevitals_component_state{state="unhealthy", component="kube-apiserver"}[45s]) == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-        unless on (cluster, component, kind) (
-          kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1
-        )
-        or last_over_time((
-          0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1)
-          or max by (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", component="kube-apiserver"} == 1
-              and kubevitals_component_state{state="unhealthy", component="kube-apiserver"} offset 90s == 1
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-          )
-        )[3600s:30s]) == 1
-        unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1
+      max by (cluster, component, kind) (
+        (
+          kubevitals_component_state{state="unhealthy", component="kube-apiserver"} == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", component="kube-apiserver"}[45s]) > 0
+        ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", component="kube-apiserver"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", component="kube-apiserver"} >= 90
+        )[3600s:30s]) > 0
       )
-      unless on (cluster) last_over_time((
-        0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1)
-        or max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-            and kubevitals_component_state{state="unhealthy", kind="etcd"} offset 30s == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-      )[3600s:30s]) == 1
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1
+      unless on (cluster) (
+        last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} >= 30
+        )[3600s:30s]) > 0
+        unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
+      )
     for: 120s
     labels:
       severity: critical
@@ -53,33 +41,26 @@ groups:
       max by (cluster, component, kind) (
         (
           kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-          or last_over_time(kubevitals_component_state{state="unhealthy", kind="etcd"}[45s]) == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"}[45s]) > 0
         ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} >= 30
+        )[3600s:30s]) > 0
+      )
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
+      or max by (cluster, component, kind) (
+        (
+          (
+            kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
+            or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"}[45s]) > 0
+          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        ) and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[600s])
       )
       unless on (cluster, component, kind) (
         kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
-        unless (
-          kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
-          unless ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          and on (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-              or last_over_time(kubevitals_component_state{state="unhealthy", kind="etcd"}[45s]) == 1
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-            and ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          )
-        )
+        and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[600s])
       )
-      or last_over_time((
-        0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1)
-        or max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-            and kubevitals_component_state{state="unhealthy", kind="etcd"} offset 30s == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-      )[3600s:30s]) == 1
-      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
     for: 60s
     labels:
       severity: critical
@@ -104,21 +85,13 @@ groups:
       max by (cluster, component, kind) (
         (
           kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"} == 1
-          or last_over_time(kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"}[45s]) == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="control-plane", component!="kube-apiserver"}[45s]) > 0
         ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="control-plane", component!="kube-apiserver"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="control-plane", component!="kube-apiserver"} >= 150
+        )[3600s:30s]) > 0
       )
-      unless on (cluster, component, kind) (
-        kubevitals_component_state{state=~"healthy|degraded", kind="control-plane", component!="kube-apiserver"} == 1
-      )
-      or last_over_time((
-        0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="control-plane", component!="kube-apiserver"} == 1)
-        or max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"} == 1
-            and kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"} offset 150s == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-      )[3600s:30s]) == 1
       unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="control-plane", component!="kube-apiserver"} == 1
     for: 180s
     labels:
@@ -136,28 +109,18 @@ groups:
       runbook_url: docs/runbooks/KubeVitalsComponentDown.md
   - alert: KubeVitalsComponentDown
     expr: |
-      (
-        max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} == 1
-            or last_over_time(kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"}[45s]) == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-        unless on (cluster, component, kind) (
-          kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1
-        )
-        or last_over_time((
-          0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1)
-          or max by (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} == 1
-              and kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} offset 150s == 1
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-          )
-        )[3600s:30s]) == 1
-        unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1
+      max by (cluster, component, kind) (
+        (
+          kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"custom|tunnel"}[45s]) > 0
+        ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"custom|tunnel"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"custom|tunnel"} >= 150
+        )[3600s:30s]) > 0
       )
-      unless on (cluster, component, kind) last_over_time(kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"}[3600s])
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1
+      unless on (cluster, component, kind) last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component="tunnel"}[3600s])
     for: 180s
     labels:
       severity: warning
@@ -175,22 +138,21 @@ groups:
   - alert: KubeVitalsComponentDegraded
     expr: |
       max by (cluster, component, kind) (
-        (max_over_time(kubevitals_component_state{state="degraded", kind!="node"}[600s]) == 1
-        unless ignoring (state) kubevitals_component_state{state=~"healthy|unhealthy", kind!="node"} == 1
-        unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[600s]))
+        last_over_time(kubevitals_component_fault_seconds{state="degraded", cause="", kind!="node"}[600s])
+        unless ignoring (kind, state, cause, alarm) kubevitals_component_fault_seconds{state="unhealthy", cause="", kind!="node"} > 0
+        unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[600s])
+      )
+      unless on (cluster, component, kind) kubevitals_component_state{state="healthy", kind!="node"} == 1
+      or max by (cluster, component, kind) (
+        (
+          last_over_time(kubevitals_component_fault_seconds{state="degraded", cause="", kind="etcd"}[600s])
+          unless ignoring (kind, state, cause, alarm) kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} > 0
+          unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[600s])
+        ) and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[600s])
       )
       unless on (cluster, component, kind) (
-        kubevitals_component_state{state="healthy", kind!="node"} == 1
-        unless (
-          kubevitals_component_state{state="healthy", kind!="node"} == 1
-          unless ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          and on (cluster, component, kind) (
-            (max_over_time(kubevitals_component_state{state="degraded", kind!="node"}[600s]) == 1
-            unless ignoring (state) kubevitals_component_state{state=~"healthy|unhealthy", kind!="node"} == 1
-            unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[600s]))
-            and ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          )
-        )
+        kubevitals_component_state{state="healthy", kind="etcd"} == 1
+        and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[600s])
       )
     for: 900s
     labels:
@@ -209,13 +171,13 @@ groups:
   - alert: KubeVitalsComponentDegraded
     expr: |
       max by (cluster, component, kind) (
-        kubevitals_component_state{state="degraded", kind!="node"} == 1
-        or kubevitals_component_state{state="unhealthy", kind="tunnel", component!="tunnel"} == 1
+        kubevitals_component_fault_seconds{state="degraded", cause="", kind!="node"}
+        or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component!="tunnel"} > 0
       )
-      and on (cluster, component) label_replace(group by (cluster, cause) (
-        kubevitals_component_caused_by_info
-        and ignoring (kind, state, cause, alarm) kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"} == 1
-      ), "component", "$1", "cause", "(.*)")
+      and on (cluster, component) label_replace(
+        group by (cluster, cause) (kubevitals_component_fault_seconds{state="unhealthy", cause!="", kind=~"control-plane|etcd"}),
+        "component", "$1", "cause", "(.*)"
+      )
     for: 180s
     labels:
       severity: critical
@@ -232,17 +194,14 @@ groups:
       runbook_url: docs/runbooks/KubeVitalsComponentDegraded.md
   - alert: KubeVitalsComponentFlapping
     expr: |
-      (
-        max by (cluster, component, kind) (
-          changes(kubevitals_component_state{state="unhealthy", kind!="node"}[1200s]) >= 8
-          unless ignoring (kind, state, cause, alarm) 2 * sum without (cause) (count_over_time(kubevitals_component_caused_by_info[1200s]))
-            > sum without (kind, state) (sum_over_time(kubevitals_component_state{state="unhealthy", kind!="node"}[1200s]))
-        )
-        unless on (cluster, component, kind) (
-          min_over_time(kubevitals_component_state{state="healthy", kind!="node"}[600s]) == 1
-        )
+      max by (cluster, component, kind) (
+        2 * resets(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"}[1200s]) >= 8
       )
-      and on (cluster, component, kind) avg_over_time(kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"}[1200s]) > 0.5
+      unless on (cluster, component, kind) min_over_time(kubevitals_component_state{state="healthy", kind=~"control-plane|etcd"}[600s]) == 1
+      unless 30 * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause!="", kind=~"control-plane|etcd"} > 0)[1200s:30s])
+        > 30 * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"} > 0)[1200s:30s])
+      and 30 * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"} > 0)[1200s:30s])
+        > 1200 / 2
     labels:
       severity: critical
     annotations:
@@ -258,17 +217,14 @@ groups:
       runbook_url: docs/runbooks/KubeVitalsComponentFlapping.md
   - alert: KubeVitalsComponentFlapping
     expr: |
-      (
-        max by (cluster, component, kind) (
-          changes(kubevitals_component_state{state="unhealthy", kind!="node"}[1200s]) >= 8
-          unless ignoring (kind, state, cause, alarm) 2 * sum without (cause) (count_over_time(kubevitals_component_caused_by_info[1200s]))
-            > sum without (kind, state) (sum_over_time(kubevitals_component_state{state="unhealthy", kind!="node"}[1200s]))
-        )
-        unless on (cluster, component, kind) (
-          min_over_time(kubevitals_component_state{state="healthy", kind!="node"}[600s]) == 1
-        )
+      max by (cluster, component, kind) (
+        2 * resets(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind!="node"}[1200s]) >= 8
       )
-      unless on (cluster, component, kind) avg_over_time(kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"}[1200s]) > 0.5
+      unless on (cluster, component, kind) min_over_time(kubevitals_component_state{state="healthy", kind!="node"}[600s]) == 1
+      unless 30 * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause!="", kind!="node"} > 0)[1200s:30s])
+        > 30 * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind!="node"} > 0)[1200s:30s])
+      unless 30 * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"} > 0)[1200s:30s])
+        > 1200 / 2
     labels:
       severity: warning
     annotations:
@@ -284,23 +240,17 @@ groups:
       runbook_url: docs/runbooks/KubeVitalsComponentFlapping.md
   - alert: KubeVitalsTunnelDown
     expr: |
-      (
-        max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"} == 1
-            and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > 300
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-        or last_over_time((
-          0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="tunnel", component="tunnel"} == 1)
-          or max by (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"} == 1
-              and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > 300
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-          )
-        )[3600s:30s]) == 1
-      ) unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="tunnel", component="tunnel"} == 1
+      max by (cluster, component, kind) (
+        kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"} == 1
+        unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > 300
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component="tunnel"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component="tunnel"} > 0
+          and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > 300
+        )[3600s:30s]) > 0
+      )
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="tunnel", component="tunnel"} == 1
     labels:
       severity: critical
     annotations:
@@ -344,7 +294,7 @@ groups:
       group by (cluster, component) (
         round(increase(kubevitals_leader_changes_total[1h])) >= 6
       )
-      unless on (cluster) kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
+      unless on (cluster) kubevitals_component_fault_seconds{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} > 0
     labels:
       severity: warning
     annotations:
@@ -386,9 +336,9 @@ groups:
   - alert: KubeVitalsNodeFlapping
     expr: |
       group by (cluster, node) (
-        max_over_time(kubevitals_node_ready_recent_toggles[600s]) >= 5
+        max_over_time(kubevitals_node_flapping_toggles[600s]) >= 5
       )
-      unless on (cluster) kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
+      unless on (cluster) kubevitals_component_fault_seconds{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} > 0
     labels:
       severity: warning
     annotations:
@@ -415,7 +365,7 @@ groups:
       group by (cluster, node) (
         kubevitals_node_internal_ip_missing == 1
         or last_over_time(kubevitals_node_internal_ip_missing[45s]) == 1
-        unless on (cluster, node) kubevitals_node_ready
+        unless on (cluster) kubevitals_build_info{mode="serve"}
       )
     for: 120s
     labels:
@@ -443,14 +393,15 @@ groups:
     expr: |
       max by (cluster, component, kind) (
         (
-          kubevitals_component_state{state="unknown", kind!="node"} == 1
-          or last_over_time(kubevitals_component_state{state="unknown", kind!="node"}[45s]) == 1
+          kubevitals_component_fault_seconds{state="unknown", cause="", kind!="node"} > 0
+          or last_over_time(kubevitals_component_fault_seconds{state="unknown", cause="", kind!="node"}[45s]) > 0
         ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
       )
       unless on (cluster, component, kind) (
-        kubevitals_component_state{state=~"healthy|degraded|unhealthy", kind!="node"} == 1
+        kubevitals_component_state{state="unknown", kind!="node"} == 0
+        unless ignoring (kind, state, cause, alarm) kubevitals_component_fault_seconds{state="starting", cause="", kind!="node"}
       )
-      or max by (cluster, component, kind) (kubevitals_component_state{state="unknown", kind="node"} == 1)
+      or max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unknown", cause="", kind="node"})
       or group by (cluster, component, kind) (label_replace(kubevitals_fleet_source_ok == 0, "component", "$1", "source", "(.*)"))
     for: 900s
     labels:
@@ -491,6 +442,7 @@ groups:
         kubevitals_component_state{exported_component!=""}
         or kubevitals_component_state{exported_kind!=""}
         or kubevitals_component_state{exported_state!=""}
+        or kubevitals_component_state{cause!=""}
       )
     for: 300s
     labels:
@@ -502,15 +454,8 @@ groups:
       runbook_url: docs/runbooks/KubeVitalsLabelConflict.md
   - alert: KubeVitalsCause
     expr: |
-      max by (cluster, component) (max_over_time((
-        max by (cluster, component, kind) (
-          kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
-          and kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} offset 30s == 1
-        )
-        unless on (cluster, component, kind) (
-          kubevitals_component_state{state=~"healthy|degraded", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
-        )
-      )[180s:30s]))
+      max by (cluster, component) (max_over_time(kubevitals_component_fault_seconds{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"}[180s])) >= 30
+      unless on (cluster, component) min_over_time(kubevitals_component_state{state="healthy", component=~"kube-apiserver|etcd-.*", kind!="custom"}[180s]) == 1
     labels:
       severity: none
     annotations:

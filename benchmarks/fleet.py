@@ -6,7 +6,6 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from benchmarks import rule_cost
 from benchmarks.measuring import Row, cpu_seconds, memory_mib
 from lab import objects
 from lab.cluster import Cluster, minimal
@@ -107,6 +106,15 @@ def _serve(cluster: Cluster, count: int) -> tuple[Exporter, Path]:
     return Exporter(cluster.network, config={"clusters": {"kubeconfig_dir": str(folder)}}), folder
 
 
+def one_scrape() -> bytes:
+    """The metrics of one cluster of the fleet."""
+    with _small_cluster() as cluster:
+        exporter, _ = _serve(cluster, 1)
+        _until_healthy(exporter, 1)
+        wait_for(lambda: "pending" not in repr(_statuses(exporter)))
+        return exporter.get("/clusters/c000/metrics").raise_for_status().content
+
+
 def measure() -> list[Row]:
     with _small_cluster() as cluster:
         exporter, folder = _serve(cluster, FEW)
@@ -114,7 +122,6 @@ def measure() -> list[Row]:
         few = _cost(exporter, FEW)
         _add_clusters(cluster, folder, range(FEW, CLUSTERS))
         share, memory = _cost(exporter, CLUSTERS)
-        rules = rule_cost.measure(cluster.network, prometheus, f"{exporter.url}/sd")
         usual = _detection(cluster, exporter, CLUSTERS)
         cluster.host("lost").cut_off()
         _add_clusters(cluster, folder, range(SOME), cluster.url("lost"))
@@ -142,5 +149,4 @@ def measure() -> list[Row]:
             max(beside_lost) <= max(usual) + 1,
         ),
         once,
-        rules,
     ]

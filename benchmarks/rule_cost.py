@@ -5,19 +5,36 @@ import re
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import httpx
 
+from benchmarks.fleet import CLUSTERS, one_scrape
 from benchmarks.measuring import Row
 from lab import RELEASED, RULES, programs
 from lab.monitoring import Prometheus
-from lab.network import Network
+from lab.network import Network, free_port
+from lab.waiting import wait_for
 
 FILES = (RULES, RELEASED / "chart" / "files" / "kubevitals.rules.yaml")
 HISTORY_SECONDS = 3600  # as far back as a page's hold reads
 STEP_SECONDS = 30
+
+
+def _repeat(network: Network, scrape: bytes) -> str:
+    """Serves one cluster's metrics as those of every cluster. Returns the URL that lists them."""
+    folder, port = network.folder / "served", free_port()
+    folder.mkdir()
+    (folder / "metrics").write_bytes(scrape)
+    targets = [
+        {"targets": [f"127.0.0.1:{port}"], "labels": {"cluster": f"c{number:03}"}}
+        for number in range(CLUSTERS)
+    ]
+    (folder / "targets.json").write_text(json.dumps(targets))
+    network.start("files", [sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", folder, port])
+    return f"http://127.0.0.1:{port}/targets.json"
 
 
 def _history(network: Network, source: Prometheus) -> Path:
@@ -45,9 +62,14 @@ def _seconds(engine: Prometheus) -> float:
     return float(sum(group["evaluationTime"] for group in groups))
 
 
-def measure(network: Network, source: Prometheus, discovery: str) -> Row:
+def _start_engines(network: Network, scrape: bytes) -> list[Prometheus]:
+    """One for each rule file."""
+    discovery = _repeat(network, scrape)
+    source = Prometheus(network, discovery=[discovery], seconds=10)
+    wait_for(lambda: len(source.query("kubevitals_build_info")) == CLUSTERS)
     history = _history(network, source)
-    engines = [
+    source.process.kill()
+    return [
         Prometheus(
             network,
             [file],
@@ -57,18 +79,30 @@ def measure(network: Network, source: Prometheus, discovery: str) -> Row:
         )
         for number, file in enumerate(FILES)
     ]
-    time.sleep(STEP_SECONDS)  # for the first evaluation, which reads from a cold disk
-    rounds = []
-    for _ in range(3):
-        time.sleep(STEP_SECONDS)
-        rounds.append(list(map(_seconds, engines)))
-    clusters, nodes = (len(engines[0].query(f"kubevitals_{name}")) for name in ("build_info", "node_ready"))
-    for engine in engines:
-        engine.process.kill()
+
+
+def _row(when: str, scrape: bytes) -> Row:
+    with Network() as network:
+        engines = _start_engines(network, scrape)
+        time.sleep(3 * STEP_SECONDS)  # until every target is scraped, and every series recorded
+        rounds = []
+        for _ in range(5):
+            time.sleep(STEP_SECONDS)
+            rounds.append(list(map(_seconds, engines)))
+        clusters, nodes = (
+            len(engines[0].query(f"kubevitals_{name}")) for name in ("build_info", "node_ready")
+        )
     new, old = map(statistics.median, zip(*rounds, strict=True))
     return Row(
-        "Evaluating the rules, as a share of the 0.1.0 file's time",
+        f"Evaluating the rules {when}, as a share of the 0.1.0 file's time",
         "1/3",
         f"{new / old:.2f} ({new:.2f} s against {old:.2f} s; {clusters} clusters, {nodes:,} nodes)",
         new / old < 1 / 3,
     )
+
+
+def measure() -> list[Row]:
+    first_hour = one_scrape()
+    # An exporter stops writing these an hour after it starts.
+    later = re.sub(rb"(?m)^kubevitals_component_fault_seconds\{.* 0\.0\n", b"", first_hour)
+    return [_row("for a healthy fleet", later), _row("just after every exporter has restarted", first_hour)]

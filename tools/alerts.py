@@ -17,6 +17,7 @@ CAUSED = "kubevitals_component_caused_by_info"
 SAME_EXPORTER = "ignoring (kind, state, cause, alarm)"
 APISERVER, ETCD = 'component="kube-apiserver"', 'kind="etcd"'
 OWN_TUNNEL = 'kind="tunnel", component="tunnel"'
+CONTROL_PLANE, NO_AGENT = 'kind=~"control-plane|etcd"', 'kind!="node"'
 CORE = 'component=~"kube-apiserver|etcd-.*", kind!="custom"'
 
 
@@ -24,8 +25,18 @@ def state(states: str, selector: str) -> str:
     return f'kubevitals_component_state{{state{"=~" if "|" in states else "="}"{states}", {selector}}}'
 
 
+def fault(of_state: str, selector: str, cause: str = '=""') -> str:
+    """It has no series while all is well, which keeps the rules cheap for a fleet."""
+    return f'kubevitals_component_fault_seconds{{state="{of_state}", cause{cause}, {selector}}}'
+
+
 def block(head: str, body: str, tail: str = "") -> str:
     return f"{head}(\n{indent(body, '  ')}\n){tail}"
+
+
+def each_component(condition: str) -> str:
+    """One result from any number of exporters."""
+    return block(f"max by ({BY}) ", condition)
 
 
 def recent(series: str, test: str = "== 1") -> str:
@@ -37,35 +48,31 @@ def works(selector: str) -> str:
     return f"{state('healthy|degraded', selector)} == 1"
 
 
-def unless_seen(bad: str, good: str, *, prefer_direct: bool = False) -> str:
-    """Bad for one exporter, and good for none. An exporter that has etcd_alarm asks etcd itself, and wins."""
-    if prefer_direct:
-        direct = f"{bad}\nand {SAME_EXPORTER} kubevitals_etcd_alarm"
-        outvoted = f"{good}\nunless {SAME_EXPORTER} kubevitals_etcd_alarm\nand on ({BY}) {block('', direct)}"
-        good = f"{good}\nunless {block('', outvoted)}"
-    return f"{block(f'max by ({BY}) ', bad)}\nunless on ({BY}) {block('', good)}"
+def unless_seen(bad: str, good: str) -> str:
+    """Bad for one exporter, and good for none."""
+    return f"{each_component(bad)}\nunless on ({BY}) {good}"
 
 
-def as_root(condition: str) -> str:
-    return f"{block('', condition)} unless {SAME_EXPORTER} {CAUSED}"
+def by_etcd_itself(bad: str, good: str) -> str:
+    """The same among the exporters that ask etcd itself, which are those that have etcd_alarm."""
+    asks = f"and {SAME_EXPORTER} last_over_time(kubevitals_etcd_alarm[<warning_hold_seconds>s])"
+    return unless_seen(f"{block('', bad)} {asks}", block("", f"{good}\n{asks}"))
 
 
-def lasted(selector: str, name: str) -> str:
-    series = state("unhealthy", selector)
-    return f"{series} == 1\nand {series} offset <proof:{name}>s == 1"
+def held(selector: str, proof: str) -> str:
+    """The last that any exporter knew is that it had been down for its whole grace."""
+    series = fault("unhealthy", selector)
+    known = each_component(f"{series} == 0\nor {series} {proof}")
+    return f"last_over_time({known}[<page_hold_seconds>s:<hold_step_seconds>s]) > 0"
 
 
-def held(proof: str, selector: str) -> str:
-    """It was down for its whole grace, and no exporter has seen it working since."""
-    body = f"0 * max by ({BY}) ({works(selector)})\nor " + block(f"max by ({BY}) ", as_root(proof))
-    return block("last_over_time(", body, "[<page_hold_seconds>s:<hold_step_seconds>s]) == 1")
+def down_now(selector: str) -> str:
+    gap = f"last_over_time({fault('unhealthy', selector)}[<scrape_gap_seconds>s]) > 0"
+    return block("", f"{state('unhealthy', selector)} == 1\nor {gap}", f" unless {SAME_EXPORTER} {CAUSED}")
 
 
-def down(selector: str, name: str, *, prefer_direct: bool = False) -> str:
-    now = unless_seen(
-        as_root(recent(state("unhealthy", selector))), works(selector), prefer_direct=prefer_direct
-    )
-    return f"{now}\nor {held(lasted(selector, name), selector)}\nunless on ({BY}) {works(selector)}"
+def down(selector: str, name: str) -> str:
+    return unless_seen(f"{down_now(selector)}\nor {held(selector, f'>= <proof:{name}>')}", works(selector))
 
 
 def through_gaps(series: str, by: str) -> str:
@@ -75,64 +82,76 @@ def through_gaps(series: str, by: str) -> str:
     )
 
 
-def _causes_an_outage() -> str:
-    outage = state("unhealthy", 'kind=~"control-plane|etcd"')
-    causes = block("group by (cluster, cause) ", f"{CAUSED}\nand {SAME_EXPORTER} {outage} == 1")
-    return f'label_replace({causes}, "component", "$1", "cause", "(.*)")'
+def _apiserver_down() -> str:
+    # An exporter that restarts while both are down has not seen etcd fail first.
+    store = f"{held(ETCD, '>= <proof:EtcdStoreDown>')}\nunless on ({BY}) {works(ETCD)}"
+    return f"{down(APISERVER, 'APIServerDown')}\nunless on (cluster) {block('', store)}"
 
 
 def _lesser_cause() -> str:
     """By itself it is only a warning. But its symptom, which does not page, would be critical."""
-    degraded, part = (
-        state("degraded", 'kind!="node"'),
-        state("unhealthy", 'kind="tunnel", component!="tunnel"'),
-    )
-    lesser = block(f"max by ({BY}) ", f"{degraded} == 1\nor {part} == 1")
-    return f"{lesser}\nand on (cluster, component) {_causes_an_outage()}"
+    part = fault("unhealthy", 'kind="tunnel", component!="tunnel"')
+    lesser = each_component(f"{fault('degraded', NO_AGENT)}\nor {part} > 0")
+    outages = fault("unhealthy", CONTROL_PLANE, cause='!=""')
+    causes = f'group by (cluster, cause) ({outages}),\n"component", "$1", "cause", "(.*)"'
+    return f"{lesser}\nand on (cluster, component) {block('label_replace', causes)}"
 
 
 def _degraded() -> str:
-    selector, hold = 'kind!="node"', "[<warning_hold_seconds>s]"
-    bad = (
-        f"(max_over_time({state('degraded', selector)}{hold}) == 1\nunless ignoring (state) "
-        f"{state('healthy|unhealthy', selector)} == 1\nunless {SAME_EXPORTER} last_over_time({CAUSED}{hold}))"
-    )
-    return unless_seen(bad, f"{state('healthy', selector)} == 1", prefer_direct=True)
+    def lately(selector: str) -> str:
+        return (
+            f"last_over_time({fault('degraded', selector)}[<warning_hold_seconds>s])\n"
+            f"unless {SAME_EXPORTER} {fault('unhealthy', selector)} > 0\n"
+            f"unless {SAME_EXPORTER} last_over_time({CAUSED}[<warning_hold_seconds>s])"
+        )
+
+    anyone = unless_seen(lately(NO_AGENT), f"{state('healthy', NO_AGENT)} == 1")
+    return f"{anyone}\nor " + by_etcd_itself(lately(ETCD), f"{state('healthy', ETCD)} == 1")
 
 
 def _tunnel_down() -> str:
     # The exporter that has run the longest knows the age best: a restart sets it back to 0.
-    age = (
-        'min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) '
+    too_old = (
+        'and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) '
         "> <tunnel_traffic_age_seconds>"
     )
-    proof = f"{state('unhealthy', OWN_TUNNEL)} == 1\nand on (cluster) {age}"
-    now = block(f"max by ({BY}) ", as_root(proof))
-    return block("", f"{now}\nor {held(proof, OWN_TUNNEL)}", f" unless on ({BY}) {works(OWN_TUNNEL)}")
+    now = f"{state('unhealthy', OWN_TUNNEL)} == 1\nunless {SAME_EXPORTER} {CAUSED}\n{too_old}"
+    return unless_seen(f"{now}\nor " + held(OWN_TUNNEL, f"> 0\n{too_old}"), works(OWN_TUNNEL))
 
 
 def _flapping(*, serious: bool) -> str:
-    window, series = "[<flapping_window_seconds>s]", state("unhealthy", 'kind!="node"')
-    symptom = (
-        f"2 * sum without (cause) (count_over_time({CAUSED}{window}))\n "
-        f" > sum without (kind, state) (sum_over_time({series}{window}))"
-    )
-    flaps = f"changes({series}{window}) >= <flapping_changes>\nunless {SAME_EXPORTER} {symptom}"
-    steady = f"""min_over_time({state("healthy", 'kind!="node"')}[<warning_hold_seconds>s]) == 1"""
-    mostly_down = f"""avg_over_time({state("unhealthy", 'kind=~"control-plane|etcd"')}{window}) > 0.5"""
+    def seconds_down(selector: str, cause: str = '=""') -> str:
+        is_down = f"max by ({BY}) ({fault('unhealthy', selector, cause)} > 0)"
+        steps = f"{is_down}[<flapping_window_seconds>s:<hold_step_seconds>s]"
+        return f"<hold_step_seconds> * count_over_time({steps})"
+
+    selector = CONTROL_PLANE if serious else NO_AGENT
+    flaps = f"2 * resets({fault('unhealthy', selector)}[<flapping_window_seconds>s]) >= <flapping_changes>"
+    steady = f"min_over_time({state('healthy', selector)}[<warning_hold_seconds>s]) == 1"
+    as_symptom = seconds_down(selector, '!=""')
     return (
-        f"{block('', unless_seen(flaps, steady))}\n{'and' if serious else 'unless'} on ({BY}) {mostly_down}"
+        f"{unless_seen(flaps, steady)}\nunless {as_symptom}\n  > {seconds_down(selector)}\n"
+        f"{'and' if serious else 'unless'} {seconds_down(CONTROL_PLANE)}\n  > <flapping_window_seconds> / 2"
     )
 
 
 def _blind() -> str:
-    selector = 'kind!="node"'
-    unknown = unless_seen(
-        as_root(recent(state("unknown", selector))), f"{state('healthy|degraded|unhealthy', selector)} == 1"
-    )
-    agents = state("unknown", 'kind="node"')
+    unknown = block("", recent(fault("unknown", NO_AGENT), "> 0"), f" unless {SAME_EXPORTER} {CAUSED}")
+    # An exporter that is only starting sees no more than the others.
+    sees = f"{state('unknown', NO_AGENT)} == 0\nunless {SAME_EXPORTER} {fault('starting', NO_AGENT)}"
+    agents = fault("unknown", 'kind="node"')
     sources = 'label_replace(kubevitals_fleet_source_ok == 0, "component", "$1", "source", "(.*)")'
-    return f"{unknown}\nor max by ({BY}) ({agents} == 1)\nor group by ({BY}) ({sources})"
+    others = f"or max by ({BY}) ({agents})\nor group by ({BY}) ({sources})"
+    return f"{unless_seen(unknown, block('', sees))}\n{others}"
+
+
+def _cause() -> str:
+    past = "[<recovery_seconds>s]"
+    series = f'kubevitals_component_fault_seconds{{state="unhealthy", {CORE}}}'
+    return (
+        f"max by (cluster, component) (max_over_time({series}{past})) >= <proof:EtcdStoreDown>\n"
+        f"unless on (cluster, component) min_over_time({state('healthy', CORE)}{past}) == 1"
+    )
 
 
 def _exporter_absent() -> str:
@@ -166,7 +185,7 @@ def _risk() -> str:
 
 
 EXPIRY = "kubevitals_certificate_expiry_timestamp_seconds"
-NO_OUTAGE = f"\nunless on (cluster) {state('unhealthy', CORE)} == 1"
+NO_OUTAGE = f'\nunless on (cluster) kubevitals_component_fault_seconds{{state="unhealthy", {CORE}}} > 0'
 IN_CLUSTER = "{{ with $labels.cluster }} in {{ . }}{{ end }}"
 # What changes during an outage is read into the text. As a label, each change would page again.
 _OF = '{{ $of := printf "cluster=%q, component=%q" $labels.cluster $labels.component }}'
@@ -209,10 +228,9 @@ def _explained(text: str) -> str:
 
 
 _OTHERS = 'kind=~"custom|tunnel"'
-_OTHERS_DOWN = block(
-    "",
-    down(_OTHERS, "ComponentDown"),
-    f"\nunless on ({BY}) last_over_time({state('unhealthy', OWN_TUNNEL)}[<page_hold_seconds>s])",
+_OTHERS_DOWN = (
+    f"{down(_OTHERS, 'ComponentDown')}\n"
+    f"unless on ({BY}) last_over_time({fault('unhealthy', OWN_TUNNEL)}[<page_hold_seconds>s])"
 )
 ALERTS = (
     Alert(
@@ -220,19 +238,14 @@ ALERTS = (
         "critical",
         "No apiserver works",
         _explained("Nothing in the cluster can be read or changed. Running pods go on."),
-        # An exporter that restarts while both are down has not seen etcd fail first.
-        block(
-            "",
-            down(APISERVER, "APIServerDown"),
-            f"\nunless on (cluster) {held(lasted(ETCD, 'EtcdStoreDown'), ETCD)}",
-        ),
+        _apiserver_down(),
     ),
     Alert(
         "EtcdStoreDown",
         "critical",
         "The store {{ $labels.component }} is down",
         _explained(_HOLDS),
-        down(ETCD, "EtcdStoreDown", prefer_direct=True),
+        f"{down(ETCD, 'EtcdStoreDown')}\nor {by_etcd_itself(down_now(ETCD), works(ETCD))}",
     ),
     Alert(
         "ComponentDown",
@@ -335,7 +348,7 @@ ALERTS = (
         "Its pods leave their Services each time, and may be evicted. Read its kubelet's log.",
         block(
             "group by (cluster, node) ",
-            "max_over_time(kubevitals_node_ready_recent_toggles[<warning_hold_seconds>s]) >= <node_toggles>",
+            "max_over_time(kubevitals_node_flapping_toggles[<warning_hold_seconds>s]) >= <node_toggles>",
             NO_OUTAGE,
         ),
     ),
@@ -359,7 +372,7 @@ ALERTS = (
         block(
             "group by (cluster, node) ",
             recent("kubevitals_node_internal_ip_missing")
-            + "\nunless on (cluster, node) kubevitals_node_ready",
+            + '\nunless on (cluster) kubevitals_build_info{mode="serve"}',
         ),
     ),
     Alert(
@@ -398,7 +411,8 @@ ALERTS = (
             "\nor ".join(
                 f'kubevitals_component_state{{exported_{label}!=""}}'
                 for label in ("component", "kind", "state")
-            ),
+            )
+            + '\nor kubevitals_component_state{cause!=""}',
         ),
     ),
     Alert(
@@ -406,11 +420,7 @@ ALERTS = (
         "none",
         "{{ $labels.component }} is down, or has only just come back",
         "This alert is for inhibit rules. Send it to nobody.",
-        block(
-            "max by (cluster, component) (max_over_time(",
-            unless_seen(lasted(CORE, "EtcdStoreDown"), works(CORE)),
-            "[<recovery_seconds>s:<hold_step_seconds>s]))",
-        ),
+        _cause(),
     ),
 )
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from lab import RULES
-from tests.support.rules import STEP, assert_alerts, component, exporter, series, symptom
+from tests.support.rules import STEP, assert_alerts, component, exporter, series
 
 BEFORE, LASTS, AFTER = 600, 1800, 5400
 END = BEFORE + LASTS
@@ -71,7 +71,7 @@ ALERTS = [
     ("TunnelSyncStale", component("tunnel", ("healthy", 7200)) + age("ssh_key"), 900, WARNING, END),
     (
         "NodeFlapping",
-        gauge("node_ready_recent_toggles", 4, 5, node="n"),
+        gauge("node_flapping_toggles", 4, 5, node="n"),
         0,
         {**WARNING, "node": "n"},
         END + 600,
@@ -87,7 +87,7 @@ ALERTS = [
     ),
     (
         "NodeInternalIPMissing",
-        gauge("node_internal_ip_missing", None, 1, node="n") + gauge("node_ready", 1, 1, node="n"),
+        gauge("node_internal_ip_missing", None, 1, node="n"),
         120,
         {**WARNING, "node": "n"},
         END,
@@ -122,6 +122,7 @@ ALERTS = [
         WARNING,
         END,
     ),
+    ("LabelConflict", gauge("component_state", None, 1, cause="x"), 300, WARNING, END),
     ("Blind", outage("kube-scheduler", "unknown"), 900, {**WARNING, "component": "kube-scheduler"}, END),
 ]
 
@@ -176,6 +177,65 @@ def test_page_holds_through_gaps_starting_and_unknown_for_an_hour(tmp_path):
     assert_alerts(tmp_path, inputs + exporter(), expected, 'severity="critical"')
 
 
+@pytest.mark.parametrize("blindness", ["unknown", None])
+@pytest.mark.parametrize("seen_by", ["a", "restarted"])
+def test_page_that_has_resolved_stays_resolved_when_sight_is_lost(tmp_path, seen_by, blindness):
+    later = [("healthy", 900), (blindness, 1800)]
+    if seen_by == "a":
+        inputs = component("etcd-main", ("unhealthy", 300), *later)
+    else:
+        inputs = component("etcd-main", ("unhealthy", 300), (None, 2700))
+        inputs += component("etcd-main", (None, 300), *later, instance=seen_by)
+
+    page = [("EtcdStoreDown", {**PAGE, "component": "etcd-main"})]
+    expected = {270: page} | {at: [] for at in range(300, 3000, STEP)}
+    assert_alerts(tmp_path, inputs + exporter(), expected, 'severity="critical"')
+
+
+def test_exporter_that_was_wrong_and_has_gone_is_not_believed_when_the_other_loses_sight(tmp_path):
+    inputs = component("etcd-main", ("unhealthy", 300), (None, 2700), instance="wrong")
+    inputs += component("etcd-main", ("healthy", 900), ("unknown", 2100), uptime=86400)
+    inputs += component("kube-apiserver", ("healthy", 900), ("unhealthy", 2100), uptime=86400)
+
+    page = [("APIServerDown", {**PAGE, "component": "kube-apiserver"})]
+    expected = {at: page * (at >= 1020) for at in range(0, 3000, STEP)}
+    assert_alerts(tmp_path, inputs + exporter(), expected, 'severity="critical"')
+
+
+def test_page_holds_when_one_exporter_never_saw_the_outage_and_the_other_restarts(tmp_path):
+    inputs = component("etcd-main", ("healthy", 300), ("unhealthy", 120), (None, 120), ("unknown", 900))
+    inputs += component("etcd-main", ("healthy", 300), ("unknown", 1140), instance="blind")
+
+    page = [("EtcdStoreDown", {**PAGE, "component": "etcd-main"})]
+    expected = dict.fromkeys(range(360, 1410, STEP), page)
+    assert_alerts(tmp_path, inputs + exporter(), expected, 'severity="critical"')
+
+
+def test_failed_scrape_of_the_exporter_that_asks_etcd_itself_does_not_resolve_its_page(tmp_path):
+    inputs = component("etcd-main", ("unhealthy", 300), (None, 30), ("unhealthy", 300))
+    inputs += series("etcd_alarm", (1, 300), (None, 30), (1, 300), component="etcd-main", alarm="NOSPACE")
+    inputs += component("etcd-main", ("healthy", 630), instance="no-credentials")
+
+    page = [("EtcdStoreDown", {**PAGE, "component": "etcd-main"})]
+    expected = dict.fromkeys(range(60, 600, STEP), page)
+    assert_alerts(tmp_path, inputs + exporter(), expected, 'severity="critical"')
+
+
+def test_outage_pages_from_the_series_of_the_previous_release(tmp_path):
+    inputs = [each for each in outage("kube-scheduler") if "component_state" in each["series"]]
+
+    page = [("ComponentDown", {**PAGE, "component": "kube-scheduler"})]
+    assert_alerts(tmp_path, inputs + exporter(), {BEFORE + 150: [], BEFORE + 180: page, END: []})
+
+
+def test_symptom_of_a_flapping_cause_is_not_flapping_itself(tmp_path):
+    spells = [("healthy", 1200), *[("unhealthy", 60), ("healthy", 30)] * 20]
+    inputs = component("etcd-main", *spells) + component("kube-apiserver", *spells, cause="etcd-main")
+
+    firing = [("ComponentFlapping", {**PAGE, "component": "etcd-main"})]
+    assert_alerts(tmp_path, inputs + exporter(), {2700: firing})
+
+
 def test_failed_scrape_neither_fires_a_page_nor_sets_its_grace_back(tmp_path):
     blip = component("etcd-main", ("unhealthy", 30), (None, 240), ("healthy", 900))
     interrupted = component("kube-scheduler", ("unhealthy", 90), (None, 30), ("unhealthy", 900))
@@ -196,7 +256,7 @@ def test_tunnel_that_never_worked_pages_only_after_its_start_up_grace(tmp_path):
 
 
 def test_node_flapping_does_not_itself_flap(tmp_path):
-    inputs = series("node_ready_recent_toggles", *[(5, 60), (4, 240), (0, 120)] * 4, node="n")
+    inputs = series("node_flapping_toggles", *[(5, 60), (4, 240), (None, 120)] * 4, node="n")
 
     assert_alerts(
         tmp_path,
@@ -215,7 +275,7 @@ def test_store_page_names_its_resources_reason_replicas_and_next_step(tmp_path):
         inputs += gauge("etcd_resource_info", 1, 1, component="etcd-events", resource=resource)
     inputs += gauge("component_reason_info", None, 1, component="etcd-main", reason="no_quorum")
     inputs += gauge("component_advice_info", None, 1, component="etcd-main", advice="Start them.")
-    inputs += symptom("kube-scheduler", "etcd-main", (1, 1800))
+    inputs += outage("kube-scheduler", cause="etcd-main")
     for replica in ("cp3", "cp2"):
         inputs += gauge("replica_state", 0, 1, component="etcd-main", replica=replica, state="unhealthy")
     descriptions = {
@@ -301,7 +361,7 @@ def test_only_the_cause_pages(tmp_path, cause, state, alert):
         ("tunnel", "unknown"),
         ("gateway", "degraded"),
     ):
-        inputs += outage(name, its) + symptom(name, cause, (None, BEFORE), (1, LASTS), (None, AFTER))
+        inputs += outage(name, its, cause=cause)
 
     page = [(alert, {**PAGE, "component": cause})]
     assert_alerts(
@@ -385,7 +445,7 @@ ROUTINE = {
     ),
     "new node": [
         *series("node_ready", (None, 300), (0, 120), (1, 1500), node="new"),
-        *series("node_ready_recent_toggles", (None, 300), (0, 1620), node="new"),
+        *series("node_flapping_toggles", (None, 420), (1, 600), (None, 900), node="new"),
         *component("kubelet", (None, 300), ("starting", 120), WELL),
     ],
     "scale-down": [

@@ -2,11 +2,20 @@
 
 import json
 import subprocess
+from collections import defaultdict
 
+from msgspec.structs import replace
+
+from kubevitals.core import metrics
+from kubevitals.core.history import VerdictHistory
+from kubevitals.core.reasons import Reason
 from kubevitals.core.states import State
+from kubevitals.core.verdicts import Snapshot, Verdict
+from kubevitals.outputs.exposition import samples_of
 from lab import RULES, programs
 
 STEP = 30
+READ_BY_RULES = (metrics.COMPONENT_STATE, metrics.COMPONENT_FAULT, metrics.COMPONENT_CAUSE)
 KINDS = {
     "kube": "control-plane",
     "etcd": "etcd",
@@ -22,30 +31,38 @@ def series(name, *spells, **labels):
     for value, seconds in spells:
         for step in range(seconds // STEP):
             values.append("stale" if value is None else str(value(step * STEP) if callable(value) else value))
-    inside = ",".join(f'{key}="{text}"' for key, text in {"instance": "a", **labels}.items())
-    return [{"series": f"kubevitals_{name}{{{inside}}}", "values": " ".join(values)}]
+    return [_input(f"kubevitals_{name}", labels, values)]
 
 
-def component(name, *spells, **labels):
-    labels |= {"component": name, "kind": labels.get("kind") or KINDS.get(name.partition("-")[0], "custom")}
+def _input(name, labels, values):
+    inside = ",".join(f'{key}="{text}"' for key, text in {"instance": "a", **labels}.items() if text)
+    return {"series": f"{name}{{{inside}}}", "values": " ".join(values)}
+
+
+def component(name, *spells, cause=None, kind=None, uptime=0, **labels):
+    """What the exporter writes for these states. While it is not healthy, it is a symptom of `cause`."""
+    kind, history = kind or KINDS.get(name.partition("-")[0], "custom"), VerdictHistory()
+    states = [state for state, seconds in spells for _ in range(seconds // STEP)]
+    values = defaultdict(lambda: ["stale"] * len(states))
+    for step, state in enumerate(states):
+        if state is None:
+            continue
+        now = step * STEP
+        verdict = Verdict(name=name, kind=kind, state=State(state), reason=Reason.OK, message="")
+        verdict = history.with_since(verdict, now if history.last else now - uptime)
+        history.record([verdict := replace(verdict, caused_by=None if state == "healthy" else cause)], now)
+        snapshot = Snapshot(time=now, made_at=now, components=(verdict,), samples=tuple(history.samples(now)))
+        for sample in samples_of(snapshot):
+            if sample.metric in READ_BY_RULES:
+                values[sample.metric, sample.labels][step] = str(float(sample.value))
     return [
-        each
-        for state in State
-        for each in series(
-            "component_state",
-            *((now and int(now == state), seconds) for now, seconds in spells),
-            state=state,
-            **labels,
-        )
+        _input(metric.name, dict(zip(metric.labels, own, strict=True)) | labels, each)
+        for (metric, own), each in values.items()
     ]
 
 
 def exporter(*spells, mode="serve", **labels):
     return series("build_info", *(spells or [(1, 3 * 3600)]), mode=mode, **labels)
-
-
-def symptom(name, cause, *spells, **labels):
-    return series("component_caused_by_info", *spells, component=name, cause=cause, **labels)
 
 
 def assert_alerts(folder, inputs, expected, selector="", alert_rule_tests=(), rules=RULES):

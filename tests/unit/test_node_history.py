@@ -136,7 +136,15 @@ def test_series_of_a_node_follow_it_and_lose_readiness_when_stale():
 
     toggles = [
         'kubevitals_node_ready_recent_toggles{node="n"} 1.0',
+        'kubevitals_node_flapping_toggles{node="n"} 1.0',
         'kubevitals_node_ready_toggles_total{node="n"} 1.0',
     ]
     assert series() == ['kubevitals_node_ready{node="n"} 0.0', *toggles]
     assert series(watch=WatchStatus(problem=Problem(Reason.REFUSED, ""))) == toggles
+
+
+@pytest.mark.parametrize(("now", "has_series"), [(1000, True), (1600, False)])
+def test_node_has_a_flapping_series_only_while_a_return_to_ready_is_recent(now, has_series):
+    text = write((), report(node("True"), node("False"), node("True"), now=now), as_openmetrics=False)
+
+    assert (b"kubevitals_node_flapping_toggles{" in text) is has_series

@@ -4,36 +4,24 @@ groups:
   rules:
   - alert: KubeVitalsAPIServerDown
     expr: |
-      (
-        max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", component="kube-apiserver"} == 1
-            or last_over_time(kubevitals_component_state{state="unhealthy", component="kube-apiserver"}[<scrape_gap_seconds>s]) == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-        unless on (cluster, component, kind) (
-          kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1
-        )
-        or last_over_time((
-          0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1)
-          or max by (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", component="kube-apiserver"} == 1
-              and kubevitals_component_state{state="unhealthy", component="kube-apiserver"} offset <proof:APIServerDown>s == 1
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-          )
-        )[<page_hold_seconds>s:<hold_step_seconds>s]) == 1
-        unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1
+      max by (cluster, component, kind) (
+        (
+          kubevitals_component_state{state="unhealthy", component="kube-apiserver"} == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", component="kube-apiserver"}[<scrape_gap_seconds>s]) > 0
+        ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", component="kube-apiserver"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", component="kube-apiserver"} >= <proof:APIServerDown>
+        )[<page_hold_seconds>s:<hold_step_seconds>s]) > 0
       )
-      unless on (cluster) last_over_time((
-        0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1)
-        or max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-            and kubevitals_component_state{state="unhealthy", kind="etcd"} offset <proof:EtcdStoreDown>s == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-      )[<page_hold_seconds>s:<hold_step_seconds>s]) == 1
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", component="kube-apiserver"} == 1
+      unless on (cluster) (
+        last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} >= <proof:EtcdStoreDown>
+        )[<page_hold_seconds>s:<hold_step_seconds>s]) > 0
+        unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
+      )
     for: <grace:APIServerDown>s
     labels:
       severity: critical
@@ -53,33 +41,26 @@ groups:
       max by (cluster, component, kind) (
         (
           kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-          or last_over_time(kubevitals_component_state{state="unhealthy", kind="etcd"}[<scrape_gap_seconds>s]) == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"}[<scrape_gap_seconds>s]) > 0
         ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} >= <proof:EtcdStoreDown>
+        )[<page_hold_seconds>s:<hold_step_seconds>s]) > 0
+      )
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
+      or max by (cluster, component, kind) (
+        (
+          (
+            kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
+            or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"}[<scrape_gap_seconds>s]) > 0
+          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        ) and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[<warning_hold_seconds>s])
       )
       unless on (cluster, component, kind) (
         kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
-        unless (
-          kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
-          unless ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          and on (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-              or last_over_time(kubevitals_component_state{state="unhealthy", kind="etcd"}[<scrape_gap_seconds>s]) == 1
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-            and ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          )
-        )
+        and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[<warning_hold_seconds>s])
       )
-      or last_over_time((
-        0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1)
-        or max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="etcd"} == 1
-            and kubevitals_component_state{state="unhealthy", kind="etcd"} offset <proof:EtcdStoreDown>s == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-      )[<page_hold_seconds>s:<hold_step_seconds>s]) == 1
-      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="etcd"} == 1
     for: <grace:EtcdStoreDown>s
     labels:
       severity: critical
@@ -104,21 +85,13 @@ groups:
       max by (cluster, component, kind) (
         (
           kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"} == 1
-          or last_over_time(kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"}[<scrape_gap_seconds>s]) == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="control-plane", component!="kube-apiserver"}[<scrape_gap_seconds>s]) > 0
         ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="control-plane", component!="kube-apiserver"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="control-plane", component!="kube-apiserver"} >= <proof:ComponentDown>
+        )[<page_hold_seconds>s:<hold_step_seconds>s]) > 0
       )
-      unless on (cluster, component, kind) (
-        kubevitals_component_state{state=~"healthy|degraded", kind="control-plane", component!="kube-apiserver"} == 1
-      )
-      or last_over_time((
-        0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="control-plane", component!="kube-apiserver"} == 1)
-        or max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"} == 1
-            and kubevitals_component_state{state="unhealthy", kind="control-plane", component!="kube-apiserver"} offset <proof:ComponentDown>s == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-      )[<page_hold_seconds>s:<hold_step_seconds>s]) == 1
       unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="control-plane", component!="kube-apiserver"} == 1
     for: <grace:ComponentDown>s
     labels:
@@ -136,28 +109,18 @@ groups:
       runbook_url: <runbooks>/KubeVitalsComponentDown.md
   - alert: KubeVitalsComponentDown
     expr: |
-      (
-        max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} == 1
-            or last_over_time(kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"}[<scrape_gap_seconds>s]) == 1
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-        unless on (cluster, component, kind) (
-          kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1
-        )
-        or last_over_time((
-          0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1)
-          or max by (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} == 1
-              and kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} offset <proof:ComponentDown>s == 1
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-          )
-        )[<page_hold_seconds>s:<hold_step_seconds>s]) == 1
-        unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1
+      max by (cluster, component, kind) (
+        (
+          kubevitals_component_state{state="unhealthy", kind=~"custom|tunnel"} == 1
+          or last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"custom|tunnel"}[<scrape_gap_seconds>s]) > 0
+        ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"custom|tunnel"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"custom|tunnel"} >= <proof:ComponentDown>
+        )[<page_hold_seconds>s:<hold_step_seconds>s]) > 0
       )
-      unless on (cluster, component, kind) last_over_time(kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"}[<page_hold_seconds>s])
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind=~"custom|tunnel"} == 1
+      unless on (cluster, component, kind) last_over_time(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component="tunnel"}[<page_hold_seconds>s])
     for: <grace:ComponentDown>s
     labels:
       severity: warning
@@ -175,22 +138,21 @@ groups:
   - alert: KubeVitalsComponentDegraded
     expr: |
       max by (cluster, component, kind) (
-        (max_over_time(kubevitals_component_state{state="degraded", kind!="node"}[<warning_hold_seconds>s]) == 1
-        unless ignoring (state) kubevitals_component_state{state=~"healthy|unhealthy", kind!="node"} == 1
-        unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[<warning_hold_seconds>s]))
+        last_over_time(kubevitals_component_fault_seconds{state="degraded", cause="", kind!="node"}[<warning_hold_seconds>s])
+        unless ignoring (kind, state, cause, alarm) kubevitals_component_fault_seconds{state="unhealthy", cause="", kind!="node"} > 0
+        unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[<warning_hold_seconds>s])
+      )
+      unless on (cluster, component, kind) kubevitals_component_state{state="healthy", kind!="node"} == 1
+      or max by (cluster, component, kind) (
+        (
+          last_over_time(kubevitals_component_fault_seconds{state="degraded", cause="", kind="etcd"}[<warning_hold_seconds>s])
+          unless ignoring (kind, state, cause, alarm) kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="etcd"} > 0
+          unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[<warning_hold_seconds>s])
+        ) and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[<warning_hold_seconds>s])
       )
       unless on (cluster, component, kind) (
-        kubevitals_component_state{state="healthy", kind!="node"} == 1
-        unless (
-          kubevitals_component_state{state="healthy", kind!="node"} == 1
-          unless ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          and on (cluster, component, kind) (
-            (max_over_time(kubevitals_component_state{state="degraded", kind!="node"}[<warning_hold_seconds>s]) == 1
-            unless ignoring (state) kubevitals_component_state{state=~"healthy|unhealthy", kind!="node"} == 1
-            unless ignoring (kind, state, cause, alarm) last_over_time(kubevitals_component_caused_by_info[<warning_hold_seconds>s]))
-            and ignoring (kind, state, cause, alarm) kubevitals_etcd_alarm
-          )
-        )
+        kubevitals_component_state{state="healthy", kind="etcd"} == 1
+        and ignoring (kind, state, cause, alarm) last_over_time(kubevitals_etcd_alarm[<warning_hold_seconds>s])
       )
     for: <grace:ComponentDegraded>s
     labels:
@@ -209,13 +171,13 @@ groups:
   - alert: KubeVitalsComponentDegraded
     expr: |
       max by (cluster, component, kind) (
-        kubevitals_component_state{state="degraded", kind!="node"} == 1
-        or kubevitals_component_state{state="unhealthy", kind="tunnel", component!="tunnel"} == 1
+        kubevitals_component_fault_seconds{state="degraded", cause="", kind!="node"}
+        or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component!="tunnel"} > 0
       )
-      and on (cluster, component) label_replace(group by (cluster, cause) (
-        kubevitals_component_caused_by_info
-        and ignoring (kind, state, cause, alarm) kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"} == 1
-      ), "component", "$1", "cause", "(.*)")
+      and on (cluster, component) label_replace(
+        group by (cluster, cause) (kubevitals_component_fault_seconds{state="unhealthy", cause!="", kind=~"control-plane|etcd"}),
+        "component", "$1", "cause", "(.*)"
+      )
     for: <grace:ComponentDown>s
     labels:
       severity: critical
@@ -232,17 +194,14 @@ groups:
       runbook_url: <runbooks>/KubeVitalsComponentDegraded.md
   - alert: KubeVitalsComponentFlapping
     expr: |
-      (
-        max by (cluster, component, kind) (
-          changes(kubevitals_component_state{state="unhealthy", kind!="node"}[<flapping_window_seconds>s]) >= <flapping_changes>
-          unless ignoring (kind, state, cause, alarm) 2 * sum without (cause) (count_over_time(kubevitals_component_caused_by_info[<flapping_window_seconds>s]))
-            > sum without (kind, state) (sum_over_time(kubevitals_component_state{state="unhealthy", kind!="node"}[<flapping_window_seconds>s]))
-        )
-        unless on (cluster, component, kind) (
-          min_over_time(kubevitals_component_state{state="healthy", kind!="node"}[<warning_hold_seconds>s]) == 1
-        )
+      max by (cluster, component, kind) (
+        2 * resets(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"}[<flapping_window_seconds>s]) >= <flapping_changes>
       )
-      and on (cluster, component, kind) avg_over_time(kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"}[<flapping_window_seconds>s]) > 0.5
+      unless on (cluster, component, kind) min_over_time(kubevitals_component_state{state="healthy", kind=~"control-plane|etcd"}[<warning_hold_seconds>s]) == 1
+      unless <hold_step_seconds> * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause!="", kind=~"control-plane|etcd"} > 0)[<flapping_window_seconds>s:<hold_step_seconds>s])
+        > <hold_step_seconds> * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"} > 0)[<flapping_window_seconds>s:<hold_step_seconds>s])
+      and <hold_step_seconds> * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"} > 0)[<flapping_window_seconds>s:<hold_step_seconds>s])
+        > <flapping_window_seconds> / 2
     labels:
       severity: critical
     annotations:
@@ -258,17 +217,14 @@ groups:
       runbook_url: <runbooks>/KubeVitalsComponentFlapping.md
   - alert: KubeVitalsComponentFlapping
     expr: |
-      (
-        max by (cluster, component, kind) (
-          changes(kubevitals_component_state{state="unhealthy", kind!="node"}[<flapping_window_seconds>s]) >= <flapping_changes>
-          unless ignoring (kind, state, cause, alarm) 2 * sum without (cause) (count_over_time(kubevitals_component_caused_by_info[<flapping_window_seconds>s]))
-            > sum without (kind, state) (sum_over_time(kubevitals_component_state{state="unhealthy", kind!="node"}[<flapping_window_seconds>s]))
-        )
-        unless on (cluster, component, kind) (
-          min_over_time(kubevitals_component_state{state="healthy", kind!="node"}[<warning_hold_seconds>s]) == 1
-        )
+      max by (cluster, component, kind) (
+        2 * resets(kubevitals_component_fault_seconds{state="unhealthy", cause="", kind!="node"}[<flapping_window_seconds>s]) >= <flapping_changes>
       )
-      unless on (cluster, component, kind) avg_over_time(kubevitals_component_state{state="unhealthy", kind=~"control-plane|etcd"}[<flapping_window_seconds>s]) > 0.5
+      unless on (cluster, component, kind) min_over_time(kubevitals_component_state{state="healthy", kind!="node"}[<warning_hold_seconds>s]) == 1
+      unless <hold_step_seconds> * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause!="", kind!="node"} > 0)[<flapping_window_seconds>s:<hold_step_seconds>s])
+        > <hold_step_seconds> * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind!="node"} > 0)[<flapping_window_seconds>s:<hold_step_seconds>s])
+      unless <hold_step_seconds> * count_over_time(max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unhealthy", cause="", kind=~"control-plane|etcd"} > 0)[<flapping_window_seconds>s:<hold_step_seconds>s])
+        > <flapping_window_seconds> / 2
     labels:
       severity: warning
     annotations:
@@ -284,23 +240,17 @@ groups:
       runbook_url: <runbooks>/KubeVitalsComponentFlapping.md
   - alert: KubeVitalsTunnelDown
     expr: |
-      (
-        max by (cluster, component, kind) (
-          (
-            kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"} == 1
-            and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > <tunnel_traffic_age_seconds>
-          ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-        )
-        or last_over_time((
-          0 * max by (cluster, component, kind) (kubevitals_component_state{state=~"healthy|degraded", kind="tunnel", component="tunnel"} == 1)
-          or max by (cluster, component, kind) (
-            (
-              kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"} == 1
-              and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > <tunnel_traffic_age_seconds>
-            ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
-          )
-        )[<page_hold_seconds>s:<hold_step_seconds>s]) == 1
-      ) unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="tunnel", component="tunnel"} == 1
+      max by (cluster, component, kind) (
+        kubevitals_component_state{state="unhealthy", kind="tunnel", component="tunnel"} == 1
+        unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
+        and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > <tunnel_traffic_age_seconds>
+        or last_over_time(max by (cluster, component, kind) (
+          kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component="tunnel"} == 0
+          or kubevitals_component_fault_seconds{state="unhealthy", cause="", kind="tunnel", component="tunnel"} > 0
+          and on (cluster) min without (replica) (kubevitals_tunnel_sync_age_seconds{sync="traffic"}) > <tunnel_traffic_age_seconds>
+        )[<page_hold_seconds>s:<hold_step_seconds>s]) > 0
+      )
+      unless on (cluster, component, kind) kubevitals_component_state{state=~"healthy|degraded", kind="tunnel", component="tunnel"} == 1
     labels:
       severity: critical
     annotations:
@@ -344,7 +294,7 @@ groups:
       group by (cluster, component) (
         round(increase(kubevitals_leader_changes_total[1h])) >= <leader_changes_per_hour>
       )
-      unless on (cluster) kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
+      unless on (cluster) kubevitals_component_fault_seconds{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} > 0
     labels:
       severity: warning
     annotations:
@@ -386,9 +336,9 @@ groups:
   - alert: KubeVitalsNodeFlapping
     expr: |
       group by (cluster, node) (
-        max_over_time(kubevitals_node_ready_recent_toggles[<warning_hold_seconds>s]) >= <node_toggles>
+        max_over_time(kubevitals_node_flapping_toggles[<warning_hold_seconds>s]) >= <node_toggles>
       )
-      unless on (cluster) kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
+      unless on (cluster) kubevitals_component_fault_seconds{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} > 0
     labels:
       severity: warning
     annotations:
@@ -415,7 +365,7 @@ groups:
       group by (cluster, node) (
         kubevitals_node_internal_ip_missing == 1
         or last_over_time(kubevitals_node_internal_ip_missing[<scrape_gap_seconds>s]) == 1
-        unless on (cluster, node) kubevitals_node_ready
+        unless on (cluster) kubevitals_build_info{mode="serve"}
       )
     for: <grace:NodeInternalIPMissing>s
     labels:
@@ -443,14 +393,15 @@ groups:
     expr: |
       max by (cluster, component, kind) (
         (
-          kubevitals_component_state{state="unknown", kind!="node"} == 1
-          or last_over_time(kubevitals_component_state{state="unknown", kind!="node"}[<scrape_gap_seconds>s]) == 1
+          kubevitals_component_fault_seconds{state="unknown", cause="", kind!="node"} > 0
+          or last_over_time(kubevitals_component_fault_seconds{state="unknown", cause="", kind!="node"}[<scrape_gap_seconds>s]) > 0
         ) unless ignoring (kind, state, cause, alarm) kubevitals_component_caused_by_info
       )
       unless on (cluster, component, kind) (
-        kubevitals_component_state{state=~"healthy|degraded|unhealthy", kind!="node"} == 1
+        kubevitals_component_state{state="unknown", kind!="node"} == 0
+        unless ignoring (kind, state, cause, alarm) kubevitals_component_fault_seconds{state="starting", cause="", kind!="node"}
       )
-      or max by (cluster, component, kind) (kubevitals_component_state{state="unknown", kind="node"} == 1)
+      or max by (cluster, component, kind) (kubevitals_component_fault_seconds{state="unknown", cause="", kind="node"})
       or group by (cluster, component, kind) (label_replace(kubevitals_fleet_source_ok == 0, "component", "$1", "source", "(.*)"))
     for: <grace:Blind>s
     labels:
@@ -491,6 +442,7 @@ groups:
         kubevitals_component_state{exported_component!=""}
         or kubevitals_component_state{exported_kind!=""}
         or kubevitals_component_state{exported_state!=""}
+        or kubevitals_component_state{cause!=""}
       )
     for: <grace:LabelConflict>s
     labels:
@@ -502,15 +454,8 @@ groups:
       runbook_url: <runbooks>/KubeVitalsLabelConflict.md
   - alert: KubeVitalsCause
     expr: |
-      max by (cluster, component) (max_over_time((
-        max by (cluster, component, kind) (
-          kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
-          and kubevitals_component_state{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"} offset <proof:EtcdStoreDown>s == 1
-        )
-        unless on (cluster, component, kind) (
-          kubevitals_component_state{state=~"healthy|degraded", component=~"kube-apiserver|etcd-.*", kind!="custom"} == 1
-        )
-      )[<recovery_seconds>s:<hold_step_seconds>s]))
+      max by (cluster, component) (max_over_time(kubevitals_component_fault_seconds{state="unhealthy", component=~"kube-apiserver|etcd-.*", kind!="custom"}[<recovery_seconds>s])) >= <proof:EtcdStoreDown>
+      unless on (cluster, component) min_over_time(kubevitals_component_state{state="healthy", component=~"kube-apiserver|etcd-.*", kind!="custom"}[<recovery_seconds>s]) == 1
     labels:
       severity: none
     annotations:

@@ -104,6 +104,12 @@ COMPONENT_CAUSE = gauge(
 COMPONENT_SINCE = gauge(
     "component_since_timestamp_seconds", "component", "When it entered its current state."
 )
+COMPONENT_FAULT = gauge(
+    "component_fault_seconds",
+    "component kind state cause",
+    "How long it has been in a state other than healthy. `cause` is empty unless it is a symptom. "
+    "A 0 for `unhealthy` says that it was seen working.",
+)
 COMPONENT_ADVICE = gauge("component_advice_info", "component advice", "The next step, for alerts to quote.")
 CHECK_SKIPPED = gauge("check_skipped_info", "check reason", "One for each entry of `not_checked`.")
 RISK = gauge("risk_info", "risk subject", "1 for each risk.")

@@ -36,6 +36,7 @@ class Deadline:
 async def within_periods(count: int, seconds: float) -> AsyncIterator[None]:
     """Raises TimeoutError after that many periods. A pause of the process, however long, is only one."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def end_period(left: int) -> None:
         nonlocal timer

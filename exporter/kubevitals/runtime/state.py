@@ -125,7 +125,8 @@ class ClusterState:
             history.last = {verdict.name: verdict for verdict in snapshot.components}
             return snapshot
         history.record(snapshot.components, facts.wall_time)
-        return replace(snapshot, changes=tuple(history.changes), samples=tuple(history.samples()))
+        samples = tuple(history.samples(facts.wall_time))
+        return replace(snapshot, changes=tuple(history.changes), samples=samples)
 
 
 def _addresses(node: Node | None) -> tuple[str, ...]:

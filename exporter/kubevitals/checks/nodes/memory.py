@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kubevitals.checks.nodes.model import (
+    NODE_FLAPPING,
     NODE_READY,
     NODE_RECENT_TOGGLES,
     NODE_TOGGLES,
@@ -42,6 +43,7 @@ class NodeHistory(Memory):
         self.lines: dict[Metric, dict[str, bytes]] = {
             NODE_READY: {},
             NODE_RECENT_TOGGLES: {},
+            NODE_FLAPPING: {},
             NODE_TOGGLES: {},
         }
         self._pasts: dict[str, _Past] = {}
@@ -100,9 +102,12 @@ class NodeHistory(Memory):
         for metric, value in (
             (NODE_READY, row.ready),
             (NODE_RECENT_TOGGLES, row.recent_toggles),
+            (NODE_FLAPPING, row.recent_toggles),
             (NODE_TOGGLES, row.toggles),
         ):
             self.lines[metric][row.name] = metric(value, row.name).text().encode()
+        if not row.recent_toggles:  # so that the alert reads few series
+            del self.lines[NODE_FLAPPING][row.name]
         # One return to Ready is any reboot.
         if not row.ready or row.ip_missing or row.recent_toggles > 1:
             self.troubled[row.name] = row

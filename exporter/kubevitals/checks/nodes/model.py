@@ -27,6 +27,9 @@ class NodeReason(ReasonCode):
 OUTAGE_BOUNDS = (1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0, 21600.0)
 NODE_READY = gauge("node_ready", "node", "1 while the node is Ready.")
 NODE_RECENT_TOGGLES = gauge("node_ready_recent_toggles", "node", "Returns to Ready inside the window.")
+NODE_FLAPPING = gauge(
+    "node_flapping_toggles", "node", "The recent returns to Ready, only for the nodes that have any."
+)
 NODE_TOGGLES = counter("node_ready_toggles_total", "node", "Returns to Ready since kubevitals started.")
 NODE_IP_MISSING = gauge(
     "node_internal_ip_missing",
@@ -34,4 +37,4 @@ NODE_IP_MISSING = gauge(
     "1 for a node that lost its InternalIP, or is Ready with no IP at all.",
 )
 NODE_OUTAGES = histogram("node_not_ready_duration_seconds", "", "Lengths of nodes' finished outages.")
-NODE_METRICS = (NODE_READY, NODE_RECENT_TOGGLES, NODE_TOGGLES, NODE_IP_MISSING, NODE_OUTAGES)
+NODE_METRICS = (NODE_READY, NODE_RECENT_TOGGLES, NODE_FLAPPING, NODE_TOGGLES, NODE_IP_MISSING, NODE_OUTAGES)
