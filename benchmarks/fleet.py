@@ -35,7 +35,7 @@ def _until_healthy(exporter: Exporter, count: int) -> None:
     wait_for(
         lambda: healthy() == count,
         lambda: f"{count} healthy clusters, not {healthy()}: {_statuses(exporter)[0]}",
-        240,
+        600,  # on a slow core, they take minutes to start
         3,
     )
 

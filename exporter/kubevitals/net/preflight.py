@@ -7,6 +7,7 @@ import ssl
 from kubevitals.core import addresses
 from kubevitals.core.reasons import Failure, Phase, Reason
 from kubevitals.core.targets import UNVERIFIED
+from kubevitals.net.deadline import handshake_turn
 from kubevitals.net.dial import Progress, connect_socket
 from kubevitals.net.failures import classify, timed_out
 from kubevitals.net.tls import tls_source
@@ -20,6 +21,8 @@ async def tls_preflight(
 ) -> bytes | None:
     """The server's certificate, if it has one. Raises Failure."""
     address, progress, writer = addresses.label(url), Progress(Phase.CONNECTING), None
+    if context:
+        await handshake_turn()
     try:
         async with asyncio.timeout(timeout):
             if addresses.is_socket(url):

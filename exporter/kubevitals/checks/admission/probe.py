@@ -4,7 +4,6 @@ from kubevitals.checks.admission.model import WebhookTarget
 from kubevitals.core.certificates import read_certificate
 from kubevitals.core.observations import Observation, Reply
 from kubevitals.kube.probing import ProbeContext
-from kubevitals.net.deadline import handshake_turn
 from kubevitals.net.failures import Untrusted
 from kubevitals.net.preflight import tls_preflight
 from kubevitals.net.tls import tls_source
@@ -16,7 +15,6 @@ class WebhookProbe:
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
         url, name = self._target.url, self._target.tls.server_name or ""
-        await handshake_turn()
         try:
             certificate = await tls_preflight(url, self._tls.context(), name, timeout)
         except Untrusted as failure:

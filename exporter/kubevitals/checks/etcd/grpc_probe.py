@@ -46,12 +46,10 @@ class EtcdProbe:
         self._tls = tls_source(replace(target.tls, http2=True)) if target.tls else None
 
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
-        began = time.monotonic()
         channel = self._channel or await self._open(timeout)
-        left = max(timeout - (time.monotonic() - began), timeout / 3)
         ask_status = partial(_call, rpc.MaintenanceStub(channel).Status, rpc.StatusRequest())
         status, listed = await asyncio.gather(
-            ask_status(left), _call(rpc.ClusterStub(channel).MemberList, rpc.MemberListRequest(), left)
+            ask_status(timeout), _call(rpc.ClusterStub(channel).MemberList, rpc.MemberListRequest(), timeout)
         )
         if isinstance(status, grpc.aio.AioRpcError):
             raise self._failure(status, timeout)
@@ -60,12 +58,12 @@ class EtcdProbe:
             return Observation(reply=reply, certificate=self._certificate)
         # Status answers without quorum. A linearizable read does not.
         read = await _call(
-            rpc.KVStub(channel).Range, rpc.RangeRequest(key=b"/kubevitals", count_only=True), left
+            rpc.KVStub(channel).Range, rpc.RangeRequest(key=b"/kubevitals", count_only=True), timeout
         )
         if isinstance(read, grpc.aio.AioRpcError):
             return self._without_read(reply, read, timeout)
         tally, reply = Tally(1, 0, time.monotonic() - began), replace(reply, quorum=True)
-        if not isinstance(after := await ask_status(left), grpc.aio.AioRpcError):
+        if not isinstance(after := await ask_status(timeout), grpc.aio.AioRpcError):
             reply = replace(reply, revision=read.header.revision, index=after.raftIndex)
         return Observation(reply=reply, certificate=self._certificate, tally=tally)
 
