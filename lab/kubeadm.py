@@ -14,7 +14,7 @@ from typing import Self
 import psutil
 import yaml
 
-from lab import CACHE, LabError, images, objects, programs, sandbox
+from lab import CACHE, ROOT, LabError, images, objects, programs, sandbox
 from lab.api import Api, Json
 from lab.kubectl import kubectl
 from lab.network import Host, Network
@@ -153,7 +153,8 @@ class KubeadmCluster:
             "  mount -o remount,bind,ro $point",
             "done",
             f"exec {shlex.join(self.host.enter)} --user "
-            f"unshare --mount --ipc --pid --kill-child --mount-proc sh {opt}/node.sh {self.folder}",
+            f"unshare --mount --ipc --pid --kill-child --mount-proc "
+            f"sh {opt}/node.sh {self.folder} {shlex.quote(str(ROOT))}",
         ]
         self._env = {"PATH": _PATH, "TMPDIR": "/tmp", "HOME": "/tmp"}
         self._env["LD_LIBRARY_PATH"] = programs.library_path().replace(str(CACHE), "/opt")

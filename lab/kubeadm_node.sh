@@ -1,13 +1,17 @@
 #!/bin/sh
 # PID 1 of a kubeadm node. It runs in a user namespace whose root has no rights on this machine.
 set -e
-folder=$1
+folder=$1 checkout=$2
+cd "$checkout" || checkout=/
 mount --make-rshared /
 mount --bind "$folder/etc" /etc
 mount --rbind "$folder/opt" /opt
 for place in /var/lib /var/log /usr/libexec /tmp /run; do
   mount -t tmpfs -o mode=755 tmpfs $place
 done
+# Tests run kubevitals on this node from the checkout, which those mounts may have hidden.
+[ -d "$checkout" ] || mount --no-canonicalize -o X-mount.mkdir --rbind . "$checkout"
+cd /
 : >/run/kmsg
 [ ! -e /dev/kmsg ] || mount --bind /run/kmsg /dev/kmsg
 echo 1 >/proc/sys/net/ipv4/ip_forward
