@@ -27,7 +27,8 @@ def test_toggles_faster_than_the_scrape_interval_are_all_counted(cluster, serve)
     wait_for(lambda: exporter.prometheus.query(total), total)
     assert exporter.values("node_ready_recent_toggles", node="flapper") == [20]
     assert exporter.values("node_not_ready_duration_seconds_count") == [20]
-    assert exporter.status().document["nodes"]["troubled"][0]["reason"] == "PLEG"
+    # A node's series change at once, and the status with the next snapshot.
+    exporter.until(lambda status: [row["reason"] for row in status.document["nodes"]["troubled"]] == ["PLEG"])
     exporter.assert_clean_metrics()
 
     cluster.api.delete(f"{objects.NODES}/flapper")
