@@ -1,15 +1,42 @@
 import asyncio
+import ssl
 
 from kubevitals.net import deadline
-from kubevitals.net.deadline import Deadline
+from kubevitals.net.deadline import Deadline, handshake_turn
+from kubevitals.net.http import Channel, Request
 
 
 async def test_deadline_stands_still_in_the_handshake_queue_and_runs_again_after_it(monkeypatch):
     monkeypatch.setattr(deadline, "HANDSHAKE_SPACING_SECONDS", 0.2)
     expired = asyncio.Event()
-    await Deadline(60, lambda: None).wait_for_handshake_turn()
+    await handshake_turn()
 
-    await Deadline(0.05, expired.set).wait_for_handshake_turn()
+    with Deadline(0.05, expired.set).paused():
+        await handshake_turn()
 
     assert not expired.is_set()
     await expired.wait()
+
+
+async def test_many_requests_to_a_silent_server_do_not_keep_another_server_waiting(monkeypatch):
+    monkeypatch.setattr(deadline, "HANDSHAKE_SPACING_SECONDS", 0.05)
+    accepted = asyncio.Queue()
+
+    async def start(name, count):
+        server = await asyncio.start_server(
+            lambda _, writer: accepted.put_nowait((name, writer)), "127.0.0.1", 0
+        )
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        channel, request = Channel(url), Request(url=url, context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        return server, channel, [asyncio.create_task(channel.fetch(request, 60)) for _ in range(count)]
+
+    started = [await start("silent", 20), await start("other", 1)]
+
+    order = [await accepted.get() for _ in range(21)]
+    for server, channel, requests in started:
+        await channel.close()
+        await asyncio.gather(*requests, return_exceptions=True)
+        server.close()
+    for _, writer in order:
+        writer.close()
+    assert [name for name, _ in order].index("other") < 5

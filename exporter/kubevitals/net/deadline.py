@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from weakref import WeakKeyDictionary
 
 HANDSHAKE_SPACING_SECONDS = 0.004
@@ -25,10 +25,11 @@ class Deadline:
     def cancel(self) -> None:
         self._timer.cancel()
 
-    async def wait_for_handshake_turn(self) -> None:
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
         left = self._timer.when() - self._loop.time()
         self.cancel()
-        await handshake_turn()
+        yield
         self._timer = self._loop.call_later(left, self._on_expiry)
 
 

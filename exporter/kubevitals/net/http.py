@@ -19,7 +19,7 @@ from yarl import URL
 from kubevitals import __version__
 from kubevitals.core import addresses, limits
 from kubevitals.core.reasons import Failure, Phase, Reason
-from kubevitals.net.deadline import Deadline
+from kubevitals.net.deadline import Deadline, handshake_turn
 from kubevitals.net.dial import Connected, Progress, dial
 from kubevitals.net.excerpt import Excerpt
 from kubevitals.net.failures import classify, timed_out
@@ -69,6 +69,8 @@ class _Connector(aiohttp.BaseConnector):
     def __init__(self, proxy: str | None, receive_buffer: int | None) -> None:
         super().__init__(limit=0, keepalive_timeout=75)
         self._proxy, self._receive_buffer = proxy, receive_buffer
+        # All watches of a dead cluster retry together. They must not fill the queue that others wait in.
+        self._one_in_queue = asyncio.Lock()
 
     async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> Connected:
         (progress, deadline), url = _current_request.get(), req.proxy or req.url
@@ -76,7 +78,9 @@ class _Connector(aiohttp.BaseConnector):
         context = None
         if url.scheme == "https":
             context = req.ssl if isinstance(req.ssl, ssl.SSLContext) else ssl.create_default_context()
-            await deadline.wait_for_handshake_turn()
+            with deadline.paused():
+                async with self._one_in_queue:
+                    await handshake_turn()
         protocol = await dial(
             url.raw_host,
             url.port,
