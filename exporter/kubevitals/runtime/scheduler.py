@@ -26,6 +26,7 @@ BACKSTOP_TIMEOUTS = 20
 FLEET_BACKSTOP_TIMEOUTS = 60  # a whole fleet that reconnects can wait a minute for its handshakes
 # Probes go in this many batches an interval: waking up costs more CPU than a probe does.
 TURNS = 4
+FLEET_TURNS = 16  # the same for all the clusters of a fleet together
 RETRY_INTERVALS = 12  # a rare probe that failed is tried again after no more than this
 
 
@@ -114,14 +115,19 @@ class ProbeScheduler:
 
     async def _wait_for_turn(self, target: Target, interval: float) -> None:
         """A component's targets go together, so that their answers compare. The rest are spread out."""
-        turn = zlib.crc32(target.component.encode()) % TURNS / TURNS
+        turn = _turn(target.component, TURNS)
         if self._intervals_for_all(target) > self._kinds[type(target)].every:  # too many to go together
             turn = _fraction(target)
-        phase = (turn + zlib.crc32(self._state.setup.name.encode()) / 2**32) * interval
+        phase = (turn + _turn(self._state.setup.name, FLEET_TURNS)) * interval
         now = time.monotonic()
         wait = interval - (now + 0.01 - phase) % interval + 0.01  # timers can fire a little early
         await asyncio.sleep(wait)
         self._delays.observe(max(time.monotonic() - now - wait, 0))
+
+
+def _turn(name: str, turns: int) -> float:
+    """How far into an interval it comes."""
+    return zlib.crc32(name.encode()) % turns / turns
 
 
 def _fraction(target: Target) -> float:
