@@ -1,6 +1,7 @@
 """What a fleet saves in connections must not change a verdict."""
 
 import asyncio
+import contextlib
 
 import pytest
 from aiohttp import web
@@ -11,12 +12,16 @@ from kubevitals.checks.api_endpoint.discovery import AddressTarget
 from kubevitals.checks.etcd.model import StoreReadTarget
 from kubevitals.checks.tunnel.model import CanaryTarget
 from kubevitals.checks.tunnel.probe import CanaryProbe
+from kubevitals.cli.settings import AllSettings
+from kubevitals.core.facts import Setup
 from kubevitals.core.reasons import Reason
 from kubevitals.core.targets import ApiserverTarget, Tls
 from kubevitals.kube.auth import StaticLogin
 from kubevitals.kube.kubeconfig import Access
 from kubevitals.kube.probing import ProbeContext
+from kubevitals.runtime.monitor import Monitor
 from lab.fake_apiserver import FakeApiserver, answering
+from tests.support.eventually import eventually
 from tests.support.simulation import causes, failure, kubeadm_world
 from tests.support.world import ip_of, plan
 
@@ -64,3 +69,53 @@ async def test_canary_visits_take_turns_until_one_fails():
         await probe.close()
 
     assert while_working == 1 < max(at_once)
+
+
+async def hang_up(request):
+    request.transport.abort()
+    return web.Response()
+
+
+@contextlib.asynccontextmanager
+async def monitoring(api):
+    async with Server(api.app, handler_cancellation=True) as server:
+        access = Access(server=str(server.make_url("")), tls=Tls(), login=StaticLogin(None))
+        monitor = Monitor(AllSettings(interval=0.1), access, Setup(in_fleet=True))
+        async with contextlib.aclosing(monitor):
+            running = asyncio.create_task(monitor.run())
+            yield monitor
+            running.cancel()
+
+
+@pytest.fixture
+def dead(monkeypatch):
+    """An apiserver that hangs up on everything, and the paths that it was asked for."""
+    monkeypatch.setattr("kubevitals.kube.watch.backoff", lambda _: 0.1)
+    api, asked = FakeApiserver(1), []
+    api.instead[""] = lambda request: asked.append(request.path) or hang_up(request)
+    return api, asked
+
+
+async def test_watches_of_a_dead_cluster_rest_until_a_probe_has_an_answer(dead, monkeypatch):
+    monkeypatch.setattr("kubevitals.kube.client.OUTAGE_RETRY_SECONDS", 3600)
+    api, asked = dead
+    async with monitoring(api) as monitor:
+        for _ in ("until the outage is known", "during it"):
+            asked.clear()
+            await eventually(lambda: asked.count("/readyz") > 60)
+        assert "/api/v1/nodes" not in asked
+
+        api.instead.clear()
+
+        await eventually(lambda: monitor.snapshot.nodes.total == 1)
+
+
+async def test_watches_still_try_when_only_the_probes_get_no_answer(dead, monkeypatch):
+    monkeypatch.setattr("kubevitals.kube.client.OUTAGE_RETRY_SECONDS", 0.5)
+    api, asked = dead
+    async with monitoring(api) as monitor:
+        await eventually(lambda: asked.count("/readyz") > 60)
+
+        api.instead = {"/readyz": hang_up}
+
+        await eventually(lambda: monitor.snapshot.nodes.total == 1)

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 SHARED_CONNECTIONS = 2
 TURN_SECONDS = 2
+OUTAGE_RETRY_SECONDS = 60
 
 
 def decode(data: bytes | bytearray | msgspec.Raw, kind: type[T]) -> T:
@@ -39,6 +40,8 @@ class Client:
         self._alternates: Sequence[str] = ()
         self._server: str | None = None
         self._connections: dict[str | None, Connection] = {}
+        self._answering = asyncio.Event()
+        self._answering.set()
 
     async def request(
         self, path: str, timeout: float, *, method: str = "GET", body: object = None
@@ -100,6 +103,18 @@ class Client:
                 self._move_on()
             for server in self._connections.keys() & failing:
                 await self._disconnect(server)
+
+    def note_outage(self, nothing_answers: bool) -> None:
+        if nothing_answers:
+            self._answering.clear()
+        else:
+            self._answering.set()
+
+    async def wait_for_apiserver(self) -> None:
+        """In an outage, until a probe has an answer. Not for ever: only the probes may be blocked."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(OUTAGE_RETRY_SECONDS):
+                await self._answering.wait()
 
     async def note_restore(self) -> None:
         """Make every watch list again. Its place is in a history that etcd no longer has."""

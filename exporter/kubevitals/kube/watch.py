@@ -126,7 +126,12 @@ class Watch:
             worked = (self.confirmed_at or 0) >= began and time.monotonic() - began > STEADY_SECONDS
             # An apiserver that is back, and has only forgotten the version, needs no longer wait.
             failures = 0 if worked or (resuming and not self._version) else failures + 1
-            await asyncio.sleep(max(pause, backoff(failures)))
+            await self._wait(max(pause, backoff(failures)))
+
+    async def _wait(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        if self._problem:
+            await self._client.wait_for_apiserver()
 
     def _can_resume(self) -> bool:
         """An outage can hide an etcd restore, after which an old version is accepted and stays silent."""

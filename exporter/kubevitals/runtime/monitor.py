@@ -109,6 +109,7 @@ class Monitor:
         state, now = self._state, self._clock.monotonic()
         self._started = self._started or now
         await self._choose_apiserver()
+        self._note_outage()
         state.on_watches(self._watches.statuses())
         if replanned := state.discover():
             self._watches.follow(state.queries)
@@ -124,6 +125,16 @@ class Monitor:
             )
             self.snapshot = replace(snapshot, samples=(*snapshot.samples, *own))
         return replanned
+
+    def _note_outage(self) -> None:
+        """If many clusters of a fleet are down, their watches' retries cost more than all else."""
+        if self._client and self._state.setup.in_fleet:
+            unanswered = [
+                status.problem and status.reply is None
+                for target, status in self._state.probes.items()
+                if type(target) is ApiserverTarget
+            ]
+            self._client.note_outage(bool(unanswered) and all(unanswered))
 
     async def _choose_apiserver(self) -> None:
         if self._client:
