@@ -15,7 +15,9 @@ from lab.waiting import wait_for
 
 CLUSTERS, FEW, SOME = 200, 20, 50
 NODES = 25
-STEADY_SECONDS = 30
+SETTLE_SECONDS = 30
+MEASURED_SECONDS = 120  # twice the period of the lists that are not watched
+LIMIT_MIB = 1024  # the chart's
 
 
 def _add_clusters(cluster: Cluster, folder: Path, numbers: range, server: str | None = None) -> None:
@@ -43,10 +45,27 @@ def _until_healthy(exporter: Exporter, count: int) -> None:
 def _cost(exporter: Exporter, count: int) -> tuple[float, float]:
     """Its share of a core, and its peak memory."""
     _until_healthy(exporter, count)
-    time.sleep(STEADY_SECONDS / 2)  # for the last ones' first reads
+    time.sleep(SETTLE_SECONDS)  # for the last ones' first reads
+    return _cost_from_now(exporter)
+
+
+def _cost_from_now(exporter: Exporter) -> tuple[float, float]:
     cpu = cpu_seconds(exporter.process)
-    time.sleep(STEADY_SECONDS)
-    return (cpu_seconds(exporter.process) - cpu) / STEADY_SECONDS, memory_mib(exporter.process)
+    time.sleep(MEASURED_SECONDS)
+    return (cpu_seconds(exporter.process) - cpu) / MEASURED_SECONDS, memory_mib(exporter.process)
+
+
+def _outage_row(cluster: Cluster, exporter: Exporter) -> Row:
+    cluster.apiservers["cp1"].freeze()
+    share, memory = _cost_from_now(exporter)
+    exporter.process.kill()
+    cluster.mend()
+    return Row(
+        "Peak memory while no cluster's apiserver answers",
+        f"the chart's limit, {LIMIT_MIB:,} MiB",
+        f"{memory:.0f} MiB, at {share:.0%} of a core",
+        memory <= LIMIT_MIB,
+    )
 
 
 def _detection(cluster: Cluster, exporter: Exporter, count: int) -> list[float]:
@@ -125,10 +144,10 @@ def measure() -> list[Row]:
         usual = _detection(cluster, exporter, CLUSTERS)
         cluster.host("lost").cut_off()
         _add_clusters(cluster, folder, range(SOME), cluster.url("lost"))
-        time.sleep(STEADY_SECONDS)  # they start again with the new address, which is another cost
+        time.sleep(SETTLE_SECONDS)  # they start again with the new address, which is another cost
         beside_lost = _detection(cluster, exporter, CLUSTERS - SOME)
-        for each in (exporter, prometheus):
-            each.process.kill()
+        outage = _outage_row(cluster, exporter)
+        prometheus.process.kill()
         _add_clusters(cluster, folder, range(SOME))
         once = _check_row(cluster, folder)
     growth = share / few[0], memory / few[1]
@@ -148,5 +167,6 @@ def measure() -> list[Row]:
             f"{spans[0]}; with none: {spans[1]}",
             max(beside_lost) <= max(usual) + 1,
         ),
+        outage,
         once,
     ]
