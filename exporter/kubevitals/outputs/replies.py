@@ -1,7 +1,6 @@
 """HTTP replies that every set of routes needs."""
 
 import asyncio
-import gzip
 from collections.abc import Callable, Iterable
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Self
 
 import msgspec
 from aiohttp import web
+from isal import igzip
 from msgspec import Struct
 
 from kubevitals.core.metrics import Sample
@@ -42,7 +42,7 @@ class MetricsFormat(Struct, frozen=True):
 
     def body(self, samples: Iterable[Sample], nodes: NodeReport | None = None) -> bytes:
         text = write(samples, nodes, as_openmetrics=self.as_openmetrics)
-        return gzip.compress(text, compresslevel=1) if self.gzipped else text
+        return igzip.compress(text, compresslevel=1) if self.gzipped else text
 
 
 def _accepts(request: web.Request, header: str, wanted: str) -> bool:
