@@ -162,14 +162,18 @@ def _stage(scene: Scene) -> list[Result]:
         looks = dict(zip(JUDGES[1:], rivals, strict=True))
         said = {judge: look() for judge, look in looks.items()}
         at_rest = dict(said)
+
+        def is_mended() -> bool:
+            cluster.mend()  # each time, because a leader can exit some seconds after its fault has ended
+            return said == at_rest
+
         for judge, look in looks.items():
             stack.enter_context(every(5, partial(_listen, said, judge, look)))
         for situation in scene.situations:
             results.append(_play(situation, cluster, said))
             if situation is not scene.situations[-1]:
                 situation.undo(cluster)
-                cluster.mend()
-                wait_for(lambda: said == at_rest, lambda: f"the rivals to calm down: {said}", 180)
+                wait_for(is_mended, lambda: f"the rivals to calm down: {said}", 180)
     return results
 
 
