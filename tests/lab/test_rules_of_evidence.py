@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from lab import objects, work
-from lab.cluster import minimal
+from lab.cluster import LEADER_LEASES, minimal
 from lab.exporter import COMMAND, check, run
 
 SHAPE = minimal(etcd=["e1", "e2", "e3"], schedulers=["cp2"], controllers=["cp2"])
@@ -108,6 +108,10 @@ def test_user_with_the_view_role_is_told_what_can_be_read(cluster):
 
 
 def test_restore_under_a_running_apiserver_leaves_its_cache_ahead(cluster, serve):
+    # The Lease of an apiserver that is gone is the same in the cache and in every snapshot.
+    gone = {"name": "apiserver-0", "labels": {"apiserver.kubernetes.io/identity": "kube-apiserver"}}
+    spec = {"renewTime": "2020-01-01T00:00:00.000000Z", "leaseDurationSeconds": 2**30}
+    cluster.api.create(LEADER_LEASES, {"metadata": gone, "spec": spec})
     snapshot = cluster.etcd.snapshot()
     for _ in range(60):
         objects.flap(cluster.api, "e1")
@@ -122,6 +126,7 @@ def test_restore_under_a_running_apiserver_leaves_its_cache_ahead(cluster, serve
         )
     )
     assert "Restart every kube-apiserver" in status["kube-apiserver"]["advice"]
+    cluster.api.delete(f"{LEADER_LEASES}/apiserver-0")
     for process in (cluster.apiservers["cp1"], cluster.schedulers["cp2"], cluster.controllers["cp2"]):
         process.kill()
     cluster.mend()

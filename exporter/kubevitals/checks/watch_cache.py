@@ -16,7 +16,7 @@ from kubevitals.core.targets import ApiserverTarget
 from kubevitals.core.text import some
 from kubevitals.core.verdicts import Concern, NotChecked, Result
 from kubevitals.kube.client import decode
-from kubevitals.kube.probing import ProbeContext, ThroughApiserver
+from kubevitals.kube.probing import ThroughApiserver
 from kubevitals.kube.watch import version_number
 
 
@@ -30,7 +30,7 @@ class CacheReason(ReasonCode):
 
 
 class CacheTarget(ApiserverTarget, frozen=True):
-    lease: str
+    """One apiserver's cache."""
 
 
 class CacheReply(Reply, frozen=True):
@@ -39,14 +39,15 @@ class CacheReply(Reply, frozen=True):
 
 
 class CacheProbe(ThroughApiserver):
-    def __init__(self, target: CacheTarget, context: ProbeContext) -> None:
-        super().__init__(target, context)
-        self._path = f"{LEASES.api}/namespaces/kube-system/leases/{target.lease}"
-
     async def __call__(self, timeout: float, *, after_failure: bool) -> Observation:
+        # A Lease that nobody renews is the same in every snapshot, so take the one renewed last.
+        leases = self._context.facts().objects(SYSTEM_LEASES)
+        if not (lease := max(leases, key=lambda each: each.renewed, default=None)):
+            return Observation()
+        path = f"{LEASES.api}/namespaces/kube-system/leases/{lease.name}"
         # The cache is read first, so a write in between can only put etcd further ahead.
-        cached = await self._version(f"{self._path}?resourceVersion=0", timeout)
-        return Observation(reply=CacheReply(cached, await self._version(self._path, timeout)))
+        cached = await self._version(f"{path}?resourceVersion=0", timeout)
+        return Observation(reply=CacheReply(cached, await self._version(path, timeout)))
 
     async def _version(self, path: str, timeout: float) -> int:
         lease = decode((await self._request(path, timeout)).body, WireLease)
@@ -62,14 +63,9 @@ class WatchCacheCheck(Check):
     )
 
     def discover(self, facts: Facts, earlier: Plan) -> Iterator[Component]:
-        # A Lease changes all the time, so the cache and a restored etcd are sure to differ on it.
-        leases = facts.objects(SYSTEM_LEASES)
-        renewing = [each.name for each in leases if each.apiserver_host] or [each.name for each in leases]
-        if lease := min(renewing, default=None):
+        if facts.watch(SYSTEM_LEASES).items:
             servers = servers_to_ask(facts, earlier).items()
-            replicas = (
-                Replica(name=name, target=CacheTarget(self.name, url, lease)) for name, url in servers
-            )
+            replicas = (Replica(name=name, target=CacheTarget(self.name, url)) for name, url in servers)
             yield Component(name=self.name, replicas=tuple(replicas))
 
     def judge(self, component: Component, context: RuleContext) -> Iterator[Result]:
