@@ -80,3 +80,30 @@ async def test_requests_on_one_channel_are_classed_apart(ask):
         assert (
             dict(zip(cases, await asyncio.gather(*(outcome(*case) for case in cases)), strict=True)) == cases
         )
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+async def test_channel_closes_without_a_word_from_a_frozen_server(lab, transport, monkeypatch):
+    _, proxies, ca = lab
+    monkeypatch.setenv(*next(iter(proxies.env.items())))
+    own, serving = ca.issue("server", "127.0.0.1"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    serving.load_cert_chain(own.cert, own.key)
+    frozen = []
+
+    async def answer_and_freeze(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(REPLIES[b"/ok"])
+        writer.transport.pause_reading()
+        frozen.append(writer)
+
+    server = await asyncio.start_server(answer_and_freeze, "127.0.0.1", 0, ssl=serving)
+    url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    channel = Channel(url, proxies.urls[transport] or None)
+    await channel.fetch(Request(url=url, context=ssl.create_default_context(cafile=ca.cert)), 30)
+
+    # A TLS shutdown would wait 30 s for the server's reply.
+    _, waiting = await asyncio.wait([asyncio.create_task(channel.close())], timeout=15)
+
+    frozen[0].transport.abort()
+    server.close()
+    assert not waiting

@@ -28,6 +28,12 @@ class Connected(ResponseHandler):
     # A StreamWriter closes its transport when it is collected, so the proxy's must live as long as this.
     proxy_stream: object = None
 
+    def close(self) -> None:
+        """At once. A TLS shutdown would wait 30 s for a server that is frozen or cut off."""
+        if self.transport:
+            self.transport.abort()
+        super().close()
+
 
 async def connect_socket(
     host: str, port: int, progress: Progress, receive_buffer: int | None = None
