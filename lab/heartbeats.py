@@ -34,7 +34,9 @@ class Heartbeats:
         if host.name not in self._machines:
             host.start("kubelet", standins.command("kubelet", self._serving.cert, self._serving.key))
             objects.create_node(self._api, host.name, host.ip, {f"node-role.kubernetes.io/{role}": ""})
-            self._api.ensure(objects.NODE_LEASES, {"metadata": {"name": host.name}})
+            # The node controller ignores the renewals of a Lease that it first saw with no time.
+            spec = {"renewTime": objects.now(micro=True)}
+            self._api.ensure(objects.NODE_LEASES, {"metadata": {"name": host.name}, "spec": spec})
             self._machines[host.name] = _Machine(host)
 
     def add_pod(self, host: Host, path: str, process: Process) -> None:
