@@ -213,3 +213,10 @@ def test_store_gets_a_grace_only_if_nothing_shows_that_it_has_worked(pods, worke
     statuses = dict.fromkeys(found.get("etcd-main").targets(), failed(EtcdReason.READ_FAILED, first_try=NOW))
 
     assert verdicts(found, statuses, worked=frozenset(worked))["etcd-main"].state == state
+
+
+def test_nodes_that_are_not_ready_do_not_show_a_lost_quorum_while_leases_are_written():
+    down = ["cp2", "cp3"]
+
+    assert outcome(judged([FAR, FAR, FAR], FAR, FAR, down=down)) == ("unhealthy", "no_quorum")
+    assert judged([FAR, FAR, FAR], FAR, FAR, down=down, leases=[identity()]).state == "unknown"

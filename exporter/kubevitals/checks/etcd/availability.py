@@ -6,6 +6,7 @@ from kubevitals.checks.etcd.member_rules import SAME_MOMENT, replies, status_of_
 from kubevitals.checks.etcd.model import EtcdReason, Store
 from kubevitals.core.context import NEVER, RuleContext, as_staleness
 from kubevitals.core.evidence import PENDING, healthy, most_useful, unhealthy, unknown
+from kubevitals.core.leases import Renewal
 from kubevitals.core.observations import HealthReply, ProbeStatus
 from kubevitals.core.reasons import Problem, Reason
 from kubevitals.core.states import Capability, Evidence, State
@@ -82,7 +83,8 @@ class Availability:
 
     def _by_members(self) -> Finding:
         working = [member for member in self._voters if member.state.works]
-        if self._majority_is_down():
+        takes_writes = self._store.holds_leases and self._context.lease_writes is Renewal.RENEWING
+        if self._majority_is_down() and not takes_writes:
             return unhealthy(Problem(EtcdReason.NO_QUORUM, "it has no quorum"), Evidence.POD)
         if len(working) * 2 > len(self._voters):
             return healthy(working[0].evidence, "no read proves its quorum")
