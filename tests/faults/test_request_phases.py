@@ -26,13 +26,20 @@ def lab():
         yield network, Proxies(network), Authority(network.folder)
 
 
-@pytest.fixture(params=TRANSPORTS)
-async def ask(request, lab, monkeypatch):
-    network, proxies, ca = lab
+@pytest.fixture
+def tls(lab, monkeypatch):
+    """The contexts of a server named right.test, and of a client that trusts it."""
+    _, proxies, ca = lab
     monkeypatch.setenv(*next(iter(proxies.env.items())))
     own, serving = ca.issue("server", "right.test"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     serving.load_cert_chain(own.cert, own.key)
-    trusting = ssl.create_default_context(cafile=ca.cert)
+    return serving, ssl.create_default_context(cafile=ca.cert)
+
+
+@pytest.fixture(params=TRANSPORTS)
+async def ask(request, lab, tls):
+    network, proxies, _ = lab
+    serving, trusting = tls
 
     async def answer(reader, writer):
         with contextlib.suppress(OSError, EOFError):
@@ -83,11 +90,9 @@ async def test_requests_on_one_channel_are_classed_apart(ask):
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
-async def test_channel_closes_without_a_word_from_a_frozen_server(lab, transport, monkeypatch):
-    _, proxies, ca = lab
-    monkeypatch.setenv(*next(iter(proxies.env.items())))
-    own, serving = ca.issue("server", "127.0.0.1"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    serving.load_cert_chain(own.cert, own.key)
+async def test_channel_closes_without_a_word_from_a_frozen_server(lab, tls, transport):
+    _, proxies, _ = lab
+    serving, trusting = tls
     frozen = []
 
     async def answer_and_freeze(reader, writer):
@@ -99,7 +104,7 @@ async def test_channel_closes_without_a_word_from_a_frozen_server(lab, transport
     server = await asyncio.start_server(answer_and_freeze, "127.0.0.1", 0, ssl=serving)
     url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     channel = Channel(url, proxies.urls[transport] or None)
-    await channel.fetch(Request(url=url, context=ssl.create_default_context(cafile=ca.cert)), 30)
+    await channel.fetch(Request(url=url, context=trusting, server_name="right.test"), 30)
 
     # A TLS shutdown would wait 30 s for the server's reply.
     _, waiting = await asyncio.wait([asyncio.create_task(channel.close())], timeout=15)

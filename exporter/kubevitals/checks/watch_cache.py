@@ -63,7 +63,7 @@ class WatchCacheCheck(Check):
     )
 
     def discover(self, facts: Facts, earlier: Plan) -> Iterator[Component]:
-        if facts.watch(SYSTEM_LEASES).items:
+        if facts.objects(SYSTEM_LEASES):
             servers = servers_to_ask(facts, earlier).items()
             replicas = (Replica(name=name, target=CacheTarget(self.name, url)) for name, url in servers)
             yield Component(name=self.name, replicas=tuple(replicas))

@@ -10,6 +10,7 @@ from kubevitals.checks import CHECKS
 from kubevitals.core.check import Check
 from kubevitals.core.clock import Clock
 from kubevitals.core.facts import Setup
+from kubevitals.core.observations import ProbeStatus
 from kubevitals.core.reasons import Reason
 from kubevitals.core.resources import NODES
 from kubevitals.core.settings import Settings
@@ -108,8 +109,8 @@ class Monitor:
         """Publishes a new snapshot. Returns whether the plan had to be made again."""
         state, now = self._state, self._clock.monotonic()
         self._started = self._started or now
-        await self._choose_apiserver()
-        self._note_outage()
+        if self._client:
+            await self._note_apiservers(self._client)
         state.on_watches(self._watches.statuses())
         if replanned := state.discover():
             self._watches.follow(state.queries)
@@ -126,24 +127,20 @@ class Monitor:
             self.snapshot = replace(snapshot, samples=(*snapshot.samples, *own))
         return replanned
 
-    def _note_outage(self) -> None:
-        """If many clusters of a fleet are down, their watches' retries cost more than all else."""
-        if self._client and self._state.setup.in_fleet:
-            unanswered = [
-                status.problem and status.reply is None
-                for target, status in self._state.probes.items()
-                if type(target) is ApiserverTarget
-            ]
-            self._client.note_outage(bool(unanswered) and all(unanswered))
+    async def _note_apiservers(self, client: Client) -> None:
+        probes = self._state.probes.items()
+        statuses = {target.server: status for target, status in probes if type(target) is ApiserverTarget}
+        working = sorted(server for server, status in statuses.items() if server and not status.problem)
+        failing = {
+            server
+            for server, status in statuses.items()
+            if status.problem and status.problem.reason is not Reason.FORBIDDEN
+        }
+        await client.note_probes(working, failing)
+        # If many clusters of a fleet are down, their watches' retries cost more than all else.
+        if self._state.setup.in_fleet:
+            client.note_outage(bool(statuses) and all(map(_is_unanswered, statuses.values())))
 
-    async def _choose_apiserver(self) -> None:
-        if self._client:
-            probes = self._state.probes.items()
-            problems = {
-                target.server: status.problem for target, status in probes if type(target) is ApiserverTarget
-            }
-            working = sorted(server for server, problem in problems.items() if server and not problem)
-            failing = {
-                server for server, each in problems.items() if each and each.reason is not Reason.FORBIDDEN
-            }
-            await self._client.note_probes(working, failing)
+
+def _is_unanswered(status: ProbeStatus) -> bool:
+    return status.problem is not None and status.reply is None
